@@ -1,0 +1,3 @@
+"""HTTP, tenants and the wiring between providers and policies."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Guardrails, the ledger and prices: text and integers, with no wire format."""

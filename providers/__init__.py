@@ -1,0 +1,1 @@
+"""Wire formats and vendors. Nothing here knows a tenant, money or policy."""

@@ -1,0 +1,119 @@
+"""The neutral reply: what the gate checks, the bridge carries and every writer can render."""
+
+from collections.abc import Sequence
+from enum import Enum, StrEnum, auto
+from typing import Any
+
+from attrs import Factory, define
+
+Json = dict[str, Any]
+Path = tuple[str | int, ...]
+# Disjoint counts by name, such as input, cache_read and output. docs/billing.md lists them.
+Meters = dict[str, int]
+
+
+class Api(StrEnum):
+    CHAT = "chat"
+    MESSAGES = "messages"
+    RESPONSES = "responses"
+
+
+class Kind(Enum):
+    TEXT = auto()
+    REFUSAL = auto()
+    REASONING = auto()
+    TOOL = auto()  # a call that the client runs
+    OTHER = auto()  # hosted tools, logprobs and the unknown: checked and relayed, never bridged
+
+
+class ToolForm(Enum):
+    FUNCTION = auto()  # JSON arguments
+    CUSTOM = auto()  # free text
+    SEARCH = auto()  # a tool search that the client runs
+
+
+class Stop(Enum):
+    END = auto()
+    TOOL = auto()
+    SEQUENCE = auto()
+    LENGTH = auto()
+    CONTEXT = auto()
+    FILTER = auto()
+    PAUSE = auto()
+
+
+@define(eq=False)
+class Part:
+    """One run of text in a reply: a block, an item's content or a tool call's arguments."""
+
+    kind: Kind
+    call_id: str = ""
+    name: str = ""
+    namespace: str = ""
+    form: ToolForm = ToolForm.FUNCTION
+    # False where changed text would break a signature or a tool call.
+    maskable: bool = True
+    # The Messages block or Responses item that the provider sent, complete once the part
+    # closes, but for the text that came as deltas. It holds signatures and encrypted reasoning.
+    native: Json = Factory(dict)
+    # For a writer: what the client is to send back with this reasoning.
+    opaque: str = ""
+
+
+@define
+class Start:
+    id: str
+    model: str
+
+
+@define
+class Open:
+    part: Part
+
+
+@define
+class Delta:
+    part: Part
+    text: str
+    # Where the text lies in its frame's JSON, for a mask or a cut.
+    path: Path = ()
+
+
+@define
+class Close:
+    part: Part
+    # False when the output limit or a filter cut the part short.
+    whole: bool = True
+
+
+@define
+class Aside:
+    """Text that arrives whole: a citation, a hosted tool's result, a repeat of the output."""
+
+    text: str
+    path: Path
+    maskable: bool = True
+
+
+@define
+class Finish:
+    """How a reply ended. `usage` is None when the provider reported none."""
+
+    stop: Stop
+    usage: Meters | None = None
+    sequence: str | None = None
+
+
+Event = Start | Open | Delta | Close | Aside
+
+
+@define
+class Frame:
+    """Bytes as the provider sent them, and what they mean. Local models have no bytes."""
+
+    raw: bytes
+    events: Sequence[Event] = ()
+    # Part of the ending, which waits for the last verdict and the settlement.
+    closing: bool = False
+    # The text of each frame, when `raw` is a run of frames that differ in nothing else.
+    pieces: Sequence[str] = ()
