@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import pytest
+
+from tests.harness import Launcher
+from tests.upstream import Gate, Upstream
+
+# These install outside programs, so they run only when named.
+ON_REQUEST = [Path(__file__).parent / name for name in ("llama", "clients")]
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path not in ON_REQUEST:
+        return None
+    here = config.invocation_params.dir
+    named = ((here / argument.partition("::")[0]).resolve() for argument in config.args)
+    return None if any(path.is_relative_to(collection_path.resolve()) for path in named) else True
+
+
+@pytest.fixture
+async def upstream():
+    async with Upstream() as upstream:
+        yield upstream
+
+
+@pytest.fixture
+def gate():
+    return Gate()
+
+
+@pytest.fixture
+async def launcher(tmp_path, upstream):
+    async with Launcher(tmp_path, upstream) as launcher:
+        yield launcher
+
+
+@pytest.fixture
+def start(launcher):
+    """`await start(toml, credit="10", **key_terms)` runs Guard in this process."""
+    return launcher.start
+
+
+@pytest.fixture
+def serve(launcher):
+    """`await serve(toml, "--workers", "2", **key_terms)` runs `guard serve`."""
+    return launcher.serve
+
+
+@pytest.fixture
+async def guard(start):
+    return await start()
