@@ -1,0 +1,120 @@
+"""One request carried from the client's API to another, and its reply carried back."""
+
+from collections.abc import Mapping
+
+from providers.bridge.ids import CallIds
+from providers.bridge.reasoning import RoundTrip
+from providers.bridge.reply import Reply
+from providers.bridge.stops import Stopper
+from providers.bridge.tools import Toolbox
+from providers.dialects.chat import decode as chat_in
+from providers.dialects.chat import encode as chat_out
+from providers.dialects.messages import decode as messages_in
+from providers.dialects.messages import encode as messages_out
+from providers.dialects.responses import decode as responses_in
+from providers.dialects.responses import encode as responses_out
+from providers.events import Api, Json
+from providers.request import Call, Request, Result, Role
+from providers.rules import Rules
+from providers.sealing import Sealer
+
+_DECODERS = {
+    Api.CHAT: chat_in.decode,
+    Api.MESSAGES: messages_in.decode,
+    Api.RESPONSES: responses_in.decode,
+}
+_ENCODERS = {
+    Api.CHAT: chat_out.encode,
+    Api.MESSAGES: messages_out.encode,
+    Api.RESPONSES: responses_out.encode,
+}
+# The most recent tool turns whose kept reasoning is looked up.
+MAX_RECALLED = 512
+
+
+class Bridge:
+    """`upstream` is None for a local model, which reads `request` as it is."""
+
+    def __init__(
+        self,
+        body: Json,
+        client: Api,
+        upstream: Api | None,
+        *,
+        model: str,
+        rules: Rules,
+        sealer: Sealer,
+        scope: str,
+        issuer: str,
+        max_output: int,
+        show_reasoning: bool = True,
+    ) -> None:
+        request = self.request = _DECODERS[client](body)
+        toolbox = Toolbox(request)
+        if request.refusal and not rules.accepts_anything:
+            raise request.refusal
+        self._upstream, self._model, self._rules = upstream, model, rules
+        self._round_trip = RoundTrip(request, upstream, sealer, scope, issuer)
+        if upstream and rules.efforts != ():
+            self._round_trip.look_for_kept()
+        self.wanted = list(self._round_trip.wanted)[-MAX_RECALLED:]
+        # Headers that the encoded body needs.
+        self.headers: dict[str, str] = {}
+        ids = CallIds(client, upstream, rules.max_call_id if upstream is Api.CHAT else 64)
+        _lower_history(request, toolbox, ids)
+        _fit_settings(request, upstream, rules, max_output)
+        request.show_reasoning &= show_reasoning
+        reply = Reply(
+            upstream,
+            toolbox,
+            ids,
+            self._round_trip,
+            _take_stops(request, upstream, rules),
+            show_reasoning=request.show_reasoning,
+            in_band=request.returns_reasoning and show_reasoning,
+        )
+        self.adapt, self.finish, self.kept = reply.adapt, reply.finish, reply.kept
+
+    @property
+    def dropped(self) -> list[str]:
+        """Complete once the body is encoded."""
+        return list(self.request.dropped)
+
+    def encode(self, recalled: Mapping[str, bytes]) -> Json:
+        assert self._upstream is not None
+        self._round_trip.restore(recalled)
+        fields = _ENCODERS[self._upstream](self.request, self._rules)
+        if "block_binding" in fields.get("thinking", ()):
+            self.headers["anthropic-beta"] = messages_out.BINDING_BETA
+        return {"model": self._model, "stream": True, **fields}
+
+
+def _lower_history(request: Request, toolbox: Toolbox, ids: CallIds) -> None:
+    for turn in request.turns:
+        if turn.role is Role.ASSISTANT or turn.role is Role.TOOL:
+            for block in turn.blocks:
+                if isinstance(block, Call):
+                    toolbox.lower(block)
+                    block.id = ids.of_call(block.id)
+                elif isinstance(block, Result):
+                    block.call_id = ids.of_result(block.call_id)
+
+
+def _fit_settings(request: Request, upstream: Api | None, rules: Rules, max_output: int) -> None:
+    for setting in rules.ignored:
+        if getattr(request, setting) is not None:
+            request.drop(setting)
+    if request.max_output or upstream is Api.MESSAGES:
+        # Claude Code asks every model for as much as Claude can write.
+        request.max_output = min(request.max_output or max_output, max_output)
+
+
+def _take_stops(request: Request, upstream: Api | None, rules: Rules) -> Stopper | None:
+    """Takes over the stop sequences that the provider cannot apply."""
+    stops = request.stops
+    if upstream is Api.MESSAGES:
+        # Claude refuses a sequence of white space alone.
+        request.stops = [stop for stop in stops if not stop.isspace()]
+    else:
+        request.stops = stops[: rules.max_stops] if upstream is Api.CHAT else []
+    return Stopper(stops, request.name("stops")) if request.stops != stops else None

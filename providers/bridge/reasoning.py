@@ -1,0 +1,104 @@
+"""Reasoning's round trip: sealed into the reply or kept by tool call, then given to its issuer."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+
+from providers.events import Api, Json
+from providers.request import Call, Media, Request, Result, Role, Thought, Turn
+from providers.sealing import SEAL_MARK, Reasoning, Sealer
+
+# Ids such as Kimi's `get_weather_0` recur in every conversation of a tenant.
+_RANDOM_ID = re.compile(r"(?=[A-Za-z]{0,15}\d)[A-Za-z0-9]{20}")
+
+
+def replayable(api: Api | None, native: Json, text: str) -> Json | None:
+    """What the provider wants back of one finished piece of reasoning."""
+    if api is Api.CHAT:
+        return {native.get("field", "reasoning_content"): text} if text else None
+    if api is Api.MESSAGES:
+        if native.get("type") == "redacted_thinking":
+            return native
+        return {"type": "thinking", "thinking": text, "signature": native.get("signature") or ""}
+    if api is None or not (text or native.get("encrypted_content")):
+        return None
+    # Nothing was stored, so an id without the encrypted reasoning would be a 404.
+    keys = ("id", "encrypted_content") if native.get("encrypted_content") else ()
+    item = {key: native[key] for key in (*keys, "summary", "content") if native.get(key)}
+    summary = [{"type": "summary_text", "text": text}] if text and "content" not in item else []
+    return {"type": "reasoning", "summary": summary, **item}
+
+
+class RoundTrip:
+    """Build it before call ids are rewritten: reasoning is kept under the ids the client knows."""
+
+    def __init__(
+        self, request: Request, api: Api | None, sealer: Sealer, scope: str, issuer: str
+    ) -> None:
+        self._request = request
+        self._origin = issuer, api or ""
+        self._sealer = sealer
+        self._scope = scope
+        self._history = hashlib.sha256()
+        self._hashed_turns = 0
+        # The turns whose reasoning Guard may have kept, by the name it would be kept under.
+        self.wanted: dict[str, Turn] = {}
+        self._first_calls = [
+            (at, turn, call.id)
+            for at, turn in enumerate(request.turns)
+            if turn.role is Role.ASSISTANT and (call := _unreasoned_call(turn))
+        ]
+
+    def look_for_kept(self) -> None:
+        self.wanted = {self.name(call_id, at): turn for at, turn, call_id in self._first_calls}
+
+    def name(self, call_id: str, at: int | None = None) -> str:
+        """Where the reasoning before a call is kept. `at` is its turn, by default the reply."""
+        if len(call_id) <= 64 and _RANDOM_ID.search(call_id):
+            return call_id
+        turns = self._request.turns[self._hashed_turns : at]
+        self._hashed_turns += len(turns)
+        for turn in turns:
+            for text in _prompt_texts(turn):
+                self._history.update(text.encode() + b"\0")
+        digest = self._history.copy()
+        digest.update(call_id.encode())
+        return digest.hexdigest()
+
+    def restore(self, recalled: Mapping[str, bytes]) -> None:
+        for name, turn in self.wanted.items():
+            if name in recalled and not isinstance(turn.blocks[0], Thought):
+                turn.blocks.insert(0, Thought(recalled[name].decode()))
+        for turn in self._request.turns:
+            if turn.role is Role.ASSISTANT:
+                for block in turn.blocks:
+                    if isinstance(block, Thought) and block.sealed != SEAL_MARK:
+                        self._open(block)
+
+    def _open(self, thought: Thought) -> None:
+        reasoning = self._sealer.open(thought.sealed, self._scope)
+        if reasoning and reasoning[:2] == self._origin:
+            thought.items = reasoning.items
+        else:
+            self._request.drop("earlier_reasoning")
+
+    def seal(self, items: list[Json]) -> str:
+        return self._sealer.seal(Reasoning(*self._origin, items), self._scope)
+
+
+def _unreasoned_call(turn: Turn) -> Call | None:
+    first = None
+    for block in turn.blocks:
+        if isinstance(block, Thought):
+            return None
+        if first is None and isinstance(block, Call):
+            first = block
+    return first
+
+
+def _prompt_texts(turn: Turn) -> list[str]:
+    """What the client wrote, which it sends again unchanged. It may reformat the model's words."""
+    if turn.role is Role.ASSISTANT:
+        return []
+    pieces = (p for b in turn.blocks for p in (b.content if isinstance(b, Result) else [b]))
+    return [piece.url if isinstance(piece, Media) else str(piece) for piece in pieces]

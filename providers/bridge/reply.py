@@ -1,0 +1,204 @@
+"""A provider's overlapping parts as the strict sequence that a writer needs."""
+
+from collections.abc import Iterable
+
+from attrs import Factory, define, evolve
+
+from providers.bridge.ids import CallIds
+from providers.bridge.reasoning import RoundTrip, replayable
+from providers.bridge.stops import Stopper
+from providers.bridge.tools import Toolbox, free_text
+from providers.events import (
+    Api,
+    Close,
+    Delta,
+    Event,
+    Finish,
+    Json,
+    Kind,
+    Open,
+    Part,
+    Start,
+    Stop,
+    ToolForm,
+)
+from providers.sealing import SEAL_MARK
+
+
+@define
+class Thinking:
+    """One piece of reasoning under way. A Responses item spreads it over several parts."""
+
+    part: Part
+    texts: list[str] = Factory(list)
+
+
+@define
+class Reply:
+    upstream: Api | None
+    toolbox: Toolbox
+    ids: CallIds
+    round_trip: RoundTrip
+    stopper: Stopper | None
+    show_reasoning: bool
+    # Whether seals travel in the reply. If not, they are kept under its first call's id.
+    in_band: bool
+    kept: dict[str, bytes] = Factory(dict)
+    # The provider's part that is being written, and the client's part for it.
+    _source: Part | None = None
+    _shown: Part | None = None
+    # `_source`, while its deltas need no change.
+    _direct: Part | None = None
+    _arguments: list[str] = Factory(list)
+    # An open tool call cannot be interrupted, so other parts wait for its end.
+    _waiting: dict[Part, list[Open | Delta | Close]] = Factory(dict)
+    _thinking: dict[int, Thinking] = Factory(dict)
+    _withheld: list[Json] = Factory(list)
+    _first_call: str = ""
+    _seen: set[Part] = Factory(set)
+    _out: list[Event] = Factory(list)
+
+    def adapt(self, events: Iterable[Event]) -> list[Event]:
+        out = self._out = []
+        for event in events:
+            if type(event) is Delta and event.part is self._direct:
+                out.append(event)
+            elif isinstance(event, Delta | Open | Close):
+                self._take(event)
+                while self._waiting and not self._in_call:
+                    self._resume()
+            elif isinstance(event, Start):
+                out.append(event)
+        return out
+
+    def finish(self, finish: Finish) -> tuple[list[Event], Finish]:
+        out = self._out = []
+        whole = finish.stop in (Stop.END, Stop.TOOL, Stop.SEQUENCE)
+        while self._waiting:
+            self._end(whole)
+            self._resume()
+        if whole:
+            for thinking in list(self._thinking.values()):
+                self._end_thinking(thinking.part, whole)
+        self._end(whole)
+        if self._withheld and self._first_call and finish.stop is not Stop.FILTER:
+            name = self.round_trip.name(self._first_call)
+            self.kept[name] = self.round_trip.seal(self._withheld).encode()
+        if self.stopper and self.stopper.matched and finish.stop is not Stop.FILTER:
+            return out, evolve(finish, stop=Stop.SEQUENCE, sequence=self.stopper.matched)
+        if finish.stop is Stop.END and self._first_call:
+            # OpenAI ends a forced call with `stop`, and a Messages client would not run it.
+            return out, evolve(finish, stop=Stop.TOOL)
+        return out, finish
+
+    @property
+    def _in_call(self) -> bool:
+        return self._source is not None and self._source.kind is Kind.TOOL
+
+    def _resume(self) -> None:
+        for event in self._waiting.pop(next(iter(self._waiting))):
+            self._take(event)
+
+    def _take(self, event: Open | Delta | Close) -> None:
+        part = event.part
+        if part.kind is Kind.OTHER or (self.stopper and self.stopper.matched):
+            return
+        if part is not self._source and self._in_call:
+            self._waiting.setdefault(part, []).append(event)
+        elif part.kind is Kind.TOOL:
+            self._take_call(event)
+        elif part.kind is Kind.REASONING:
+            self._take_reasoning(event)
+        elif isinstance(event, Delta):
+            self._take_text(event)
+        elif isinstance(event, Close) and part is self._source:
+            self._end(event.whole)
+
+    def _begin(self, source: Part, shown: Part) -> Part:
+        self._end(whole=True)
+        self._source, self._shown = source, shown
+        self._out.append(Open(shown))
+        return shown
+
+    def _end(self, whole: bool) -> None:
+        shown = self._shown
+        if shown is None:
+            return
+        if shown.kind is Kind.TOOL:
+            rest = self._rest_of_call(shown, whole)
+        else:
+            rest = self.stopper.flush() if self.stopper else ""
+        if rest:
+            self._out.append(Delta(shown, rest))
+        self._out.append(Close(shown, whole))
+        self._source = self._shown = self._direct = None
+
+    def _take_text(self, delta: Delta) -> None:
+        part, shown = delta.part, self._shown
+        if not delta.text:
+            return
+        if shown is None or part is not self._source:
+            # Text that resumes after another part is a new part to the client.
+            shown = self._begin(part, Part(part.kind) if part in self._seen else part)
+            self._seen.add(part)
+        if self.stopper is None and shown is part:
+            self._direct = part
+        if text := self.stopper.feed(delta.text) if self.stopper else delta.text:
+            self._out.append(Delta(shown, text))
+
+    def _take_call(self, event: Open | Delta | Close) -> None:
+        part, shown = event.part, self._shown
+        if shown is None or part is not self._source:
+            if part in self._seen:
+                return
+            self._seen.add(part)
+            shown = self._begin(part, self.toolbox.restore(part, self.ids.for_client(part.call_id)))
+            self._first_call = self._first_call or shown.call_id
+            self._arguments = []
+        if isinstance(event, Close):
+            self._end(event.whole)
+        elif isinstance(event, Delta) and event.text:
+            self._arguments.append(event.text)
+            if shown.form is not ToolForm.CUSTOM:
+                self._out.append(Delta(shown, event.text))
+
+    def _rest_of_call(self, shown: Part, whole: bool) -> str:
+        if shown.form is ToolForm.CUSTOM:
+            return free_text("".join(self._arguments)) if whole else ""
+        # Messages streams nothing for a call without arguments, and clients parse them as JSON.
+        return "{}" if whole and not self._arguments else ""
+
+    def _take_reasoning(self, event: Open | Delta | Close) -> None:
+        part = event.part
+        if isinstance(event, Close):
+            self._end_thinking(part, event.whole)
+            return
+        thinking = self._thinking.get(id(part.native))
+        if thinking is None:
+            thinking = self._thinking[id(part.native)] = Thinking(part)
+        if not isinstance(event, Delta) or not event.text:
+            return
+        text = event.text
+        if part not in self._seen:
+            self._seen.add(part)
+            text = f"\n\n{text}" if thinking.texts else text
+        thinking.texts.append(text)
+        if self.show_reasoning:
+            self._out.append(Delta(self._reasoning_part(thinking), text))
+
+    def _reasoning_part(self, thinking: Thinking) -> Part:
+        if self._shown and self._source is thinking.part:
+            return self._shown
+        return self._begin(thinking.part, Part(Kind.REASONING, opaque=SEAL_MARK))
+
+    def _end_thinking(self, part: Part, whole: bool) -> None:
+        thinking = self._thinking.pop(id(part.native), None)
+        if thinking is None:
+            return
+        item = replayable(self.upstream, part.native, "".join(thinking.texts)) if whole else None
+        if item and self.in_band:
+            self._reasoning_part(thinking).opaque = self.round_trip.seal([item])
+        elif item:
+            self._withheld.append(item)
+        if self._source is thinking.part:
+            self._end(whole)

@@ -1,0 +1,248 @@
+"""A Messages body as a neutral request."""
+
+from providers import decoding
+from providers.decoding import get, need, objects, to_json
+from providers.errors import invalid
+from providers.events import Json
+from providers.request import Block, Call, Format, Media, Request, Result, Role, Thought
+
+_CARRIED = decoding.words(
+    "messages system tools tool_choice stop_sequences max_tokens temperature top_p thinking "
+    "output_config output_format"
+)
+_HARMLESS = decoding.words(
+    "metadata cache_control context_management top_k service_tier speed diagnostics fallbacks "
+    "fallback_credit_token billing_policy server_timeout_minutes"
+)
+_DEFAULTS = {"service_tier": "auto", "speed": "standard", "inference_geo": "global"}
+_NAMES = {
+    "max_output": "max_tokens",
+    "effort": "thinking",
+    "stops": "stop_sequences",
+    "parallel_tool_calls": "tool_choice.disable_parallel_tool_use",
+}
+# Claude Code's first system block changes with each call, which would void every prompt cache.
+_BILLING_MARKER = "x-anthropic-billing-header:"
+_EFFORT_BELOW_BUDGET = ((4096, "low"), (16384, "medium"))
+_CHOICES = {"auto": "auto", "none": "none", "any": "required"}
+
+
+def decode(body: Json) -> Request:
+    request = decoding.begin(body, _CARRIED, _HARMLESS, _DEFAULTS)
+    request.names = dict(_NAMES)
+    request.max_output = decoding.output_cap(body, "max_tokens")
+    request.stops = decoding.strings(body, "stop_sequences")
+    _thinking(request, get(body, "thinking", dict) or {})
+    _format(request, body, "output_format", "")
+    _output_config(request, body, "")
+    for tool, at in objects(body, "tools"):
+        _tool(request, tool, at)
+    _tool_choice(request, get(body, "tool_choice", dict))
+    _system(request, body)
+    _messages(request, body)
+    return request
+
+
+def _thinking(request: Request, thinking: Json) -> None:
+    kind = thinking.get("type")
+    if kind in ("enabled", "adaptive"):
+        request.returns_reasoning = True
+        request.show_reasoning = thinking.get("display") != "omitted"
+        if budget := get(thinking, "budget_tokens", int, "thinking."):
+            below = (effort for limit, effort in _EFFORT_BELOW_BUDGET if budget < limit)
+            request.effort = next(below, "high")
+    elif kind in ("disabled", "between_tools"):
+        request.effort = "minimal"
+    elif thinking:
+        raise invalid("thinking.type", "must be adaptive, enabled, between_tools or disabled")
+
+
+def _output_config(request: Request, source: Json, at: str) -> None:
+    config, at = get(source, "output_config", dict, at) or {}, at + "output_config."
+    effort = decoding.effort(config, "effort", at)
+    if effort and request.effort != "minimal":
+        request.effort = effort
+        request.names["effort"] = "output_config.effort"
+    _format(request, config, "format", at)
+    if config.get("task_budget"):
+        request.drop("output_config.task_budget")
+
+
+def _format(request: Request, source: Json, key: str, at: str) -> None:
+    if spec := get(source, key, dict, at):
+        request.format = Format(at + key, need(spec, "schema", dict, f"{at}{key}."))
+
+
+def _tool(request: Request, spec: Json, at: str) -> None:
+    kind = get(spec, "type", str, at) or "custom"
+    if kind != "custom":
+        decoding.foreign_tool(request, kind, at)
+        return
+    tool = decoding.function_tool(spec, at, "input_schema")
+    if examples := spec.get("input_examples"):
+        tool.description += f"\n\nExample inputs: {to_json(examples, at + 'input_examples')}"
+    if spec.get("defer_loading"):
+        request.drop("tools.defer_loading")
+    request.add_tool(tool)
+
+
+def _tool_choice(request: Request, choice: Json | None) -> None:
+    if not choice:
+        return
+    kind = need(choice, "type", str, "tool_choice.")
+    request.parallel_tools = not choice.get("disable_parallel_tool_use")
+    if kind == "tool":
+        request.forced_tool = "", need(choice, "name", str, "tool_choice.")
+    elif kind in _CHOICES:
+        request.tool_choice = _CHOICES[kind]
+    else:
+        raise invalid("tool_choice.type", "must be auto, any, tool or none")
+
+
+def _system(request: Request, body: Json) -> None:
+    blocks: list[Block] = []
+    for text in _content(request, body, "system", ""):
+        if not isinstance(text, str):
+            raise invalid("system", "must hold only text")
+        if text.startswith(_BILLING_MARKER):
+            text = text.partition("\n")[2]
+        if text:
+            blocks.append(text)
+    request.add(Role.SYSTEM, blocks)
+
+
+def _messages(request: Request, body: Json) -> None:
+    need(body, "messages", list)
+    messages = list(objects(body, "messages"))
+    users = (index for index, (message, _) in enumerate(messages) if message.get("role") == "user")
+    last_user = max(users, default=0)
+    for index, (message, at) in enumerate(messages):
+        role = message.get("role")
+        if role == "user":
+            request.add(Role.USER, _blocks(request, message, at, Role.USER))
+        elif role == "assistant":
+            request.add(Role.ASSISTANT, _blocks(request, message, at, Role.ASSISTANT))
+        elif role == "system":
+            _output_config(request, message, at)
+            blocks = _blocks(request, message, at, Role.SYSTEM)
+            if index > last_user or message.get("clear_at") != "next_user_message":
+                request.add(Role.SYSTEM, blocks)
+        else:
+            raise invalid(at + "role", "must be user, assistant or system")
+    if request.turns and request.turns[-1].role is Role.ASSISTANT:
+        request.refuse(
+            messages[-1][1][:-1], "it cannot continue a prefill, so end with a user turn"
+        )
+
+
+def _blocks(request: Request, message: Json, at: str, role: Role) -> list[Block]:
+    content = message.get("content")
+    if isinstance(content, str):
+        return [content] if content else []
+    blocks: list[Block] = []
+    for block, where in objects(message, "content", at):
+        kind = need(block, "type", str, where)
+        if kind == "tool_result" and role is Role.USER:
+            call_id = need(block, "tool_use_id", str, where)
+            pieces = _content(request, block, "content", where)
+            request.add_result(Result(call_id, pieces, failed=block.get("is_error") is True))
+        elif kind == "text" or role is Role.USER:
+            blocks += _piece(request, block, kind, where)
+        elif role is Role.ASSISTANT:
+            blocks += _assistant_block(request, block, kind, where)
+        else:
+            _tool_change(request, block, kind, where)
+    return blocks
+
+
+def _assistant_block(request: Request, block: Json, kind: str, at: str) -> list[Block]:
+    if kind == "tool_use":
+        arguments = to_json(need(block, "input", dict, at), at + "input")
+        return [Call(need(block, "id", str, at), need(block, "name", str, at), arguments)]
+    if kind == "thinking":
+        return [Thought(get(block, "signature", str, at) or "")]
+    if kind == "redacted_thinking":
+        return [Thought(get(block, "data", str, at) or "")]
+    if kind == "compaction" and (summary := get(block, "content", str, at)):
+        return [summary]
+    if kind.endswith(("_tool_use", "_tool_result")) or kind in ("fallback", "mcp_tool_listing"):
+        # The text that follows a hosted call says what came of it.
+        request.drop("messages.server_tool_use")
+    else:
+        request.refuse(at + "type")
+    return []
+
+
+def _tool_change(request: Request, block: Json, kind: str, at: str) -> None:
+    if kind not in ("tool_addition", "tool_removal"):
+        request.refuse(at + "type")
+        return
+    change, at = need(block, "tool", dict, at), at + "tool."
+    if change.get("type") == "tool_definition":
+        _tool(request, need(change, "definition", dict, at), at + "definition.")
+    elif change.get("type") != "tool_reference":
+        request.refuse(at + "type")
+    elif kind == "tool_removal":
+        if tool := request.tools.pop(("", need(change, "name", str, at)), None):
+            request.withdrawn[tool.name] = tool
+    elif tool := request.withdrawn.pop(need(change, "name", str, at), None):
+        request.add_tool(tool)
+
+
+def _content(request: Request, source: Json, key: str, at: str) -> list[str | Media]:
+    content = source.get(key)
+    if isinstance(content, str):
+        return [content] if content else []
+    pieces: list[str | Media] = []
+    for block, where in objects(source, key, at):
+        pieces += _piece(request, block, need(block, "type", str, where), where)
+    return pieces
+
+
+def _piece(request: Request, block: Json, kind: str, at: str) -> list[str | Media]:
+    if "cache_control" in block:
+        request.drop("cache_control")
+    if kind == "text":
+        text = need(block, "text", str, at)
+        return [text] if text else []
+    if kind == "image":
+        return _source(request, block, at, document=False)
+    if kind == "tool_reference":
+        return [f"The tool {need(block, 'tool_name', str, at)} is now available."]
+    if kind not in ("document", "search_result"):
+        request.refuse(at + "type")
+        return []
+    if (get(block, "citations", dict, at) or {}).get("enabled"):
+        request.refuse(at + "citations")
+    labels = [get(block, key, str, at) for key in ("title", "context")]
+    if kind == "document":
+        content = _source(request, block, at, document=True)
+    else:
+        labels.append(get(block, "source", str, at))
+        content = _leaves(request, block, at)
+    return [*filter(None, labels), *content]
+
+
+def _leaves(request: Request, source: Json, at: str) -> list[str | Media]:
+    """The inside of a document or search result, where nothing nests further."""
+    if not isinstance(source.get("content"), str):
+        for block, where in objects(source, "content", at):
+            if block.get("type") not in ("text", "image"):
+                raise invalid(where + "type", "must be text or image")
+    return _content(request, source, "content", at)
+
+
+def _source(request: Request, block: Json, at: str, *, document: bool) -> list[str | Media]:
+    source, at = need(block, "source", dict, at), at + "source."
+    kind = source.get("type")
+    if kind == "base64":
+        url = f"data:{need(source, 'media_type', str, at)};base64,{need(source, 'data', str, at)}"
+        return [Media(url, at[:-1], document)]
+    if kind == "url":
+        return [Media(need(source, "url", str, at), at + "url", document)]
+    if kind == "text":
+        return [need(source, "data", str, at)]
+    if kind == "content" and document:
+        return _leaves(request, source, at)
+    request.refuse(at + "type", "send the file's data instead")
+    return []
