@@ -1,0 +1,43 @@
+"""Checks on the text of requests and replies, and the scheduler that runs them."""
+
+from policies.guardrails.channel import Channel
+from policies.guardrails.config import load_configs
+from policies.guardrails.inspection import Inspection
+from policies.guardrails.model import (
+    Action,
+    Blocked,
+    CheckResult,
+    Config,
+    Finding,
+    Located,
+    Mask,
+    Services,
+    Stage,
+    Subject,
+    UnknownConfig,
+)
+from policies.guardrails.patterns.rule import Rule, Span
+from policies.guardrails.scheduler import Scheduler
+from policies.guardrails.watch import OutputWatch, Ticket
+
+__all__ = [
+    "Action",
+    "Blocked",
+    "Channel",
+    "CheckResult",
+    "Config",
+    "Finding",
+    "Inspection",
+    "Located",
+    "Mask",
+    "OutputWatch",
+    "Rule",
+    "Scheduler",
+    "Services",
+    "Span",
+    "Stage",
+    "Subject",
+    "Ticket",
+    "UnknownConfig",
+    "load_configs",
+]

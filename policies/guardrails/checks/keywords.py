@@ -1,0 +1,61 @@
+"""Words and phrases, whatever their case, width or hidden characters."""
+
+import unicodedata
+
+from policies.guardrails.patterns.program import program_for
+from policies.guardrails.patterns.rule import Rule
+from policies.guardrails.patterns.syntax import literal
+from policies.guardrails.patterns.views import folded
+from policies.guardrails.settings import Settings
+
+MAX_LENGTH = 200
+MAX_TOTAL_LENGTH = 100_000
+
+_LABEL = "keyword"
+# RE2 counts an underscore as a letter, but Markdown and identifiers use it between words.
+_EDGE = r"(?:\b|_)"
+
+
+def build(settings: Settings) -> tuple[Rule, ...]:
+    keywords = settings.strings("keywords")
+    whole_words = settings.get("whole_words", bool, True)
+    placeholder = settings.get("placeholder", str, "[REDACTED]")
+    if sum(map(len, keywords)) > MAX_TOTAL_LENGTH:
+        raise settings.error("keywords", f"holds more than {MAX_TOTAL_LENGTH:,} characters")
+    spellings: set[str] = set()
+    for index, keyword in enumerate(keywords):
+        forms = _spellings(keyword)
+        if len(keyword) > MAX_LENGTH or not all(forms):
+            problem = f"must have from 1 to {MAX_LENGTH} visible characters"
+            raise settings.error(f"keywords[{index}]", problem)
+        spellings |= forms
+    longest_first = sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
+    pattern = "|".join(_pattern(spelling, whole_words) for spelling in longest_first)
+    rule = Rule(_LABEL, pattern, placeholder=placeholder, folded=True)
+    try:
+        program_for(rule).validate()
+    except ValueError as error:
+        raise settings.error("keywords", str(error)) from None
+    return (rule,)
+
+
+def _spellings(keyword: str) -> set[str]:
+    """Folding works a character at a time, so accents come both joined and apart."""
+    forms = (keyword, unicodedata.normalize("NFC", keyword), unicodedata.normalize("NFKD", keyword))
+    return {folded(form).decode().strip().replace("ß", "ss") for form in forms}
+
+
+def _pattern(spelling: str, whole_words: bool) -> str:
+    # The space is optional because an invisible character may have stood for it.
+    body = r"\s*".join(literal(word).replace("ss", "(?:ss|ß)") for word in spelling.split())
+    if not whole_words:
+        return body
+    return (
+        _edge(spelling[0], spelling.startswith("ss"))
+        + body
+        + _edge(spelling[-1], spelling.endswith("ss"))
+    )
+
+
+def _edge(char: str, sharp: bool) -> str:
+    return _EDGE if char.isascii() and char.isalnum() and not sharp else ""

@@ -1,0 +1,101 @@
+"""Links to anywhere but the allowed places."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote, urlsplit
+
+from attrs import frozen
+
+from policies.guardrails.patterns.rule import Rule, Span
+from policies.guardrails.settings import Settings
+
+_LABEL = "url"
+_SCHEMES = "https?|ftps?|sftp|wss?|file|ssh|git|smb|ldaps?|gopher|telnet"
+# Browsers take backslashes, and any number of slashes, after these schemes.
+_START = (
+    rf"(?:{_SCHEMES}):[/\\]+|\bwww\.|\b(?:javascript|vbscript):\b|\bdata:[a-z]+/"
+    r"|(?:\]\(|=[\"'])//"
+)
+_CANDIDATE = rf"(?i)(?:{_START})[^\s<>\"`]+"
+_STARTS = re.compile(_START, re.IGNORECASE | re.ASCII)
+_TRAILING = ".,;:!?'*_~)]}([。，、）"
+_LINK_OPENERS = "](=\"'"
+
+
+@frozen
+class _Place:
+    host: str
+    port: int | None
+    path: str
+
+    def covers(self, other: "_Place", subdomains: bool) -> bool:
+        wild = self.host.startswith("*.")
+        parent = self.host.removeprefix("*")
+        if wild or (subdomains and other.host != self.host):
+            hosted = other.host.endswith(parent if wild else f".{parent}")
+        else:
+            hosted = other.host == self.host
+        return hosted and self.port in (None, other.port) and other.path.startswith(self.path)
+
+
+def _place(url: str) -> _Place:
+    parts = urlsplit(url if "://" in url else f"//{url}")
+    if not parts.hostname:
+        raise ValueError("it names no host")
+    path = posixpath.normpath(unquote(parts.path).replace("\\", "/") or "/").rstrip("/") + "/"
+    return _Place(parts.hostname.removesuffix(".").removeprefix("www."), parts.port, path)
+
+
+@frozen
+class _AllowList:
+    places: Sequence[_Place]
+    schemes: frozenset[str]
+    subdomains: bool
+    userinfo: bool
+
+    def __call__(self, candidate: str, before: str) -> Iterator[Span]:
+        """A candidate may hold several links, as `[a](b)` does. Each is judged alone."""
+        starts = [found.start() for found in _STARTS.finditer(candidate)]
+        starts = [
+            at
+            for at in starts
+            if at == 0 or not candidate.endswith(("/", "\\"), 0, at) or candidate[at] not in "wW"
+        ] or [0]
+        for start, end in zip(starts, [*starts[1:], len(candidate)], strict=True):
+            link = candidate[start:end].lstrip(_LINK_OPENERS)
+            start = end - len(link)
+            if (link := link.rstrip(_TRAILING)) and not self._allows(link):
+                yield Span(start, start + len(link), _LABEL)
+
+    def _allows(self, link: str) -> bool:
+        scheme, separator, rest = link.partition("//")
+        if link.lower().startswith("www."):
+            rest = link
+        elif not separator or (scheme and scheme.lower()[:-1] not in self.schemes):
+            return False
+        authority = re.split("[/?#]", rest, maxsplit=1)[0]
+        if "\\" in authority or ("@" in authority and not self.userinfo):
+            return False
+        try:
+            place = _place(f"https://{rest}")
+        except ValueError:
+            return False
+        return any(allowed.covers(place, self.subdomains) for allowed in self.places)
+
+
+def build(settings: Settings) -> tuple[Rule, ...]:
+    places = []
+    for index, entry in enumerate(settings.strings("allow", [])):
+        try:
+            places.append(_place(entry.strip()))
+        except ValueError as error:
+            raise settings.error(f"allow[{index}]", str(error)) from None
+    schemes = settings.strings("schemes", ["https", "http"])
+    allow_list = _AllowList(
+        tuple(places),
+        frozenset(scheme.lower().rstrip(":/") for scheme in schemes),
+        subdomains=settings.get("subdomains", bool, True),
+        userinfo=settings.get("userinfo", bool, False),
+    )
+    return (Rule(_LABEL, _CANDIDATE, allow_list, "[URL]"),)

@@ -1,0 +1,177 @@
+"""The records that checks, the scheduler and its callers share."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from attrs import frozen
+
+from policies.guardrails.patterns.rule import Rule
+
+# Labels for text that a check could not judge.
+ERROR = "error"
+TIMEOUT = "timeout"
+TOO_LONG = "too_long"
+
+_UNJUDGED = {
+    ERROR: "The check failed to run. Try again, or tell the operator.",
+    TIMEOUT: "The check timed out. Try again, or tell the operator.",
+    TOO_LONG: "The text is too long for the check to judge.",
+}
+
+
+class Stage(StrEnum):
+    PRE_FLIGHT = "pre_flight"
+    INPUT = "input"
+    OUTPUT = "output"
+
+
+class Action(StrEnum):
+    PASS = "pass"
+    ALERT = "alert"
+    MASK = "mask"
+    BLOCK = "block"
+
+
+@frozen
+class Finding:
+    """What a check found, without the text that it found it in."""
+
+    config: str
+    stage: Stage
+    check: str
+    label: str
+    action: Action
+
+
+class Blocked(Exception):
+    def __init__(self, finding: Finding) -> None:
+        advice = _UNJUDGED.get(finding.label, "Change the request and try again.")
+        super().__init__(
+            f"Blocked by guardrail config '{finding.config}' at stage '{finding.stage}': "
+            f"check '{finding.check}' ({finding.label}). {advice}"
+        )
+        self.finding = finding
+
+
+class UnknownConfig(LookupError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"There is no guardrail config named {name[:80]!r}.")
+        self.name = name
+
+
+@frozen
+class Services:
+    """How slow checks reach the outside. Both raise on any failure."""
+
+    ask_model: Callable[[str, str, str], Awaitable[str]]
+    post_json: Callable[[str, Mapping[str, str], object], Awaitable[Any]]
+
+
+@frozen
+class Subject:
+    """What a slow check is asked to judge."""
+
+    text: str
+    tenant: str
+    config: str
+    stage: Stage
+    services: Services
+
+
+Assess = Callable[[Subject], Awaitable[Sequence[str]]]
+
+
+@frozen(eq=False)
+class Check:
+    config: str
+    stage: Stage
+    name: str
+    mode: Action
+
+    @property
+    def enforcing(self) -> bool:
+        return self.mode is not Action.ALERT
+
+    def finding(self, label: str, action: Action | None = None) -> Finding:
+        return Finding(self.config, self.stage, self.name, label, action or self.mode)
+
+    def refusal(self, label: str) -> Finding:
+        """The finding for text that cannot be masked or judged."""
+        return self.finding(label, Action.BLOCK if self.enforcing else Action.ALERT)
+
+
+@frozen(eq=False)
+class PatternCheck(Check):
+    rules: tuple[Rule, ...]
+    fails_open: bool = False
+
+
+@frozen(eq=False)
+class ToolCheck(Check):
+    permits: Callable[[str], bool]
+
+
+@frozen(eq=False)
+class SlowCheck(Check):
+    assess: Assess
+    timeout_seconds: float
+    max_chars: int
+    fails_open: bool
+    every_chunks: int
+    hold: bool
+
+
+@frozen
+class Config:
+    name: str
+    tenants: frozenset[str]
+    checks: tuple[Check, ...]
+    judge_models: frozenset[str]
+
+
+class Mask(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+@frozen
+class Located:
+    """A finding with its place in the text, in code points."""
+
+    check: str
+    label: str
+    start: int
+    end: int
+    action: Action
+
+
+@frozen
+class CheckResult:
+    action: Action
+    text: str
+    findings: Sequence[Located]
+
+
+class Findings:
+    """One request's distinct findings, in the order found."""
+
+    __slots__ = ("blocked", "seen")
+
+    LIMIT = 64
+
+    def __init__(self) -> None:
+        self.seen: dict[Finding, None] = {}
+        self.blocked: Finding | None = None
+
+    def add(self, finding: Finding) -> None:
+        if finding.action is Action.BLOCK and self.blocked is None:
+            self.blocked = finding
+        elif len(self.seen) >= self.LIMIT:
+            return
+        self.seen[finding] = None
+
+    def raise_if_blocked(self) -> None:
+        if self.blocked:
+            raise Blocked(self.blocked)

@@ -1,0 +1,1 @@
+"""Finds patterns in whole texts and in streams, with the same result."""

@@ -1,0 +1,40 @@
+"""RE2 over UTF-8, through the binding's lower layer: its `re`-like wrapper costs twice as much."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from re2 import _re2
+
+# A ceiling for one pattern's program and its lazily built automaton.
+_MAX_MEMORY = 64 << 20
+_ANYWHERE = _re2.RE2.Anchor.UNANCHORED
+
+# Takes data, start and end. The first span is the match, or (-1, -1).
+Search = Callable[[bytes, int, int], list[tuple[int, int]]]
+# Gives the indexes of the patterns that occur.
+SearchSet = Callable[[bytes], list[int]]
+
+
+def _options() -> object:
+    options = _re2.RE2.Options()
+    options.max_mem = _MAX_MEMORY
+    options.never_capture = True
+    options.log_errors = False
+    return options
+
+
+def compile_search(pattern: str, max_size: int | None = None) -> Search:
+    regexp = _re2.RE2(pattern.replace("(?P<lead>", "(?:").encode(), _options())
+    if not regexp.ok():
+        raise ValueError(f"RE2 cannot compile it: {regexp.error().decode(errors='replace')[:200]}")
+    if max_size and regexp.ProgramSize() > max_size:
+        raise ValueError(f"it compiles to more than {max_size:,} RE2 instructions")
+    return partial(regexp.Match, _ANYWHERE)
+
+
+def compile_set(patterns: Iterable[str]) -> SearchSet:
+    regexps = _re2.Set(_ANYWHERE, _options())
+    if any(regexps.Add(pattern.encode()) < 0 for pattern in patterns) or not regexps.Compile():
+        raise ValueError("the patterns are too large for RE2 to search together")
+    search: SearchSet = regexps.Match
+    return search

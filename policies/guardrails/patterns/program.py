@@ -1,0 +1,96 @@
+"""A rule, compiled: finds its matches in a buffer, and where its doubt begins."""
+
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+
+from policies.guardrails.patterns import holdback, syntax, views
+from policies.guardrails.patterns.engine import Search, compile_search
+from policies.guardrails.patterns.rule import LOOKBEHIND_BYTES, Rule
+
+_MAX_CHAR_BYTES = 4
+
+
+class Program:
+    def __init__(self, rule: Rule) -> None:
+        self.rule = rule
+        self.view: views.View = views.folded if rule.folded else views.plain
+        self._search = compile_search(rule.pattern)
+
+    @cached_property
+    def _tree(self) -> syntax.Node:
+        return syntax.parse(self.rule.pattern, lead=self.rule.lead)
+
+    @cached_property
+    def loose(self) -> str:
+        return holdback.loose(self._tree)
+
+    @cached_property
+    def tails(self) -> str:
+        return rf"(?:{holdback.prefixes(self._tree)})\z"
+
+    @cached_property
+    def _search_tails(self) -> Search:
+        return compile_search(self.tails)
+
+    @cached_property
+    def _search_partial(self) -> Search | None:
+        if holdback.stops_early(self._tree):
+            return compile_search(holdback.partial(self._tree))
+        return None
+
+    @cached_property
+    def _reach(self) -> int:
+        longest = holdback.width(self._tree)[1] + self.rule.lead
+        return int(min(longest * _MAX_CHAR_BYTES, 1 << 40))
+
+    def validate(self) -> None:
+        """Raises ValueError unless the rule can guard a stream."""
+        if not holdback.width(self._tree)[0]:
+            raise ValueError("it can match the empty string")
+        self.doubt(b"", 0)
+
+    def doubt(self, data: bytes, position: int) -> int:
+        """Where the first candidate that more text could make or change would start."""
+        size = len(data)
+        if size - position > self._reach:
+            position = size - self._reach
+        start = self._search_tails(data, position, size)[0][0]
+        return size if start < 0 else start
+
+    def settle(
+        self, data: bytes, position: int, final: bool, spans: list[tuple[int, int, str]]
+    ) -> int:
+        """Appends the matches that are certain. Returns where the next search starts."""
+        size = len(data)
+        doubt = size if final else self.doubt(data, position)
+        while True:
+            start, end = self._search(data, position, size)[0]
+            if start < 0 or (start >= doubt and not self._is_over(data, position, start, end)):
+                return doubt
+            spans.extend(self._confirmed(data, start, end))
+            position = end
+            if position > doubt:
+                doubt = self.doubt(data, position)
+
+    def _is_over(self, data: bytes, position: int, start: int, end: int) -> bool:
+        search = self._search_partial
+        if search is None or end == len(data):
+            return False
+        return search(data, position, len(data))[0] == (start, end)
+
+    def _confirmed(self, data: bytes, start: int, end: int) -> Iterator[tuple[int, int, str]]:
+        if self.rule.confirm is None:
+            yield start, end, self.rule.label
+            return
+        candidate = data[start:end].decode("utf-8", "surrogatepass")
+        before = data[max(0, start - LOOKBEHIND_BYTES) : start].decode("utf-8", "ignore")
+        for first, last, label in self.rule.confirm(candidate, before):
+            if not candidate.isascii():
+                first, last = (len(views.plain(candidate[:index])) for index in (first, last))
+            yield start + first, start + last, label
+
+
+@lru_cache(maxsize=4096)
+def program_for(rule: Rule) -> Program:
+    """Configs that use the same rule share its automata."""
+    return Program(rule)

@@ -1,0 +1,41 @@
+"""What a pattern check is made of."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from attrs import frozen
+
+LOOKBEHIND_BYTES = 48
+
+
+class Span(NamedTuple):
+    """The part of a candidate that is a match, in code points from the candidate's start."""
+
+    start: int
+    end: int
+    label: str
+
+
+Confirm = Callable[[str, str], Iterable[Span]]
+
+
+@frozen(cache_hash=True)
+class Rule:
+    """An RE2 pattern. Its leftmost, non-overlapping hits are the candidates.
+
+    confirm: given a candidate and the `LOOKBEHIND_BYTES` before it, yields every match inside
+        the candidate. The search resumes after it. Without one, each candidate is a match.
+    folded: match against text with case, width and invisible characters folded away.
+    triggers: Hyperscan patterns over raw UTF-8, one of which occurs in any text with a match.
+        They only let whole texts skip the search.
+    lead: the pattern's `(?P<lead>…)` groups are one byte of context that is never held back,
+        so `confirm` must leave it out of the match.
+    """
+
+    label: str
+    pattern: str
+    confirm: Confirm | None = None
+    placeholder: str = "[REDACTED]"
+    folded: bool = False
+    triggers: tuple[str, ...] = ()
+    lead: bool = False

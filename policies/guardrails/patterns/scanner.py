@@ -1,0 +1,188 @@
+"""Searches text as it arrives. It keeps only the tail that is in doubt."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from policies.guardrails.model import ERROR, TOO_LONG, Action, Finding, PatternCheck
+from policies.guardrails.patterns.engine import SearchSet, compile_set
+from policies.guardrails.patterns.program import Program
+from policies.guardrails.patterns.rule import LOOKBEHIND_BYTES
+from policies.guardrails.patterns.views import Offsets, View
+
+_CONTEXT_BYTES = LOOKBEHIND_BYTES + 1
+# A tail longer than this is searched again only when it has grown by a share of its length,
+# which keeps the cost of a chunk flat.
+_LONG_TAIL = 512
+_GROWTH_SHARE = 16
+
+
+class Match(NamedTuple):
+    """Offsets are code points from the start of the text."""
+
+    start: int
+    end: int
+    finding: Finding
+    placeholder: str
+
+
+class Probe:
+    """A program and the checks that it serves."""
+
+    __slots__ = ("checks", "enforcing", "program")
+
+    def __init__(self, program: Program, checks: Sequence[PatternCheck]) -> None:
+        self.program = program
+        self.checks = checks
+        self.enforcing = any(check.enforcing for check in checks)
+
+    def settle(
+        self, data: bytes, position: int, final: bool, window: "Window", found: list[Match]
+    ) -> int:
+        """Appends the matches that are certain. Returns where the next search starts."""
+        spans: list[tuple[int, int, str]] = []
+        placeholder = self.program.rule.placeholder
+        try:
+            position = self.program.settle(data, position, final, spans)
+        except Exception:  # A plug-in's confirm step may raise anything.
+            found.extend(self.unjudged(ERROR, window.start))
+            position = len(data)
+        for first, last, label in spans:
+            start, end = window.locate(first), window.locate(last - 1) + 1
+            found.extend(Match(start, end, c.finding(label), placeholder) for c in self.checks)
+        return position
+
+    def unjudged(self, label: str, start: int) -> list[Match]:
+        findings = (
+            check.finding(label, Action.ALERT) if check.fails_open else check.refusal(label)
+            for check in self.checks
+        )
+        return [Match(start, start, finding, "") for finding in findings]
+
+
+class Window(Offsets):
+    """Places the bytes of a buffer, which opens with some context, in the whole text."""
+
+    __slots__ = ("_context", "start")
+
+    def __init__(self, text: str, view: View, start: int = 0, context: int = 0) -> None:
+        super().__init__(text, view)
+        self.start = start
+        self._context = context
+
+    def locate(self, byte: int) -> int:
+        return self.start + self.index(max(0, byte - self._context))
+
+
+class Bank:
+    """The probes that share a view, and one search that says which of them to run."""
+
+    def __init__(self, view: View, probes: Sequence[Probe]) -> None:
+        self.view = view
+        self.probes = probes
+
+    @cached_property
+    def search(self) -> SearchSet:
+        """Index 2n means that probe n may match, and 2n + 1 that it is in doubt."""
+        return _search_for(tuple(probe.program for probe in self.probes))
+
+
+@lru_cache(maxsize=256)
+def _search_for(programs: tuple[Program, ...]) -> SearchSet:
+    return compile_set(source for each in programs for source in (each.loose, each.tails))
+
+
+class Scanner:
+    """Appends matches to `found`. None that enforces will start before `held`."""
+
+    __slots__ = (
+        "_cap", "_context", "_cursors", "_due", "_probes", "_search", "_start", "_tail", "_view",
+        "found", "held",
+    )  # fmt: skip
+
+    def __init__(self, bank: Bank, found: list[Match], cap: int) -> None:
+        self._probes = bank.probes
+        self._search = bank.search
+        self._view = bank.view
+        self._cap = cap
+        self._context = b""
+        self._tail = ""
+        self._start = 0
+        self._due = 0
+        # Where each probe resumes, in bytes from the start of the tail.
+        self._cursors: Mapping[Probe, int] = {}
+        self.found = found
+        self.held = 0
+
+    def feed(self, text: str) -> bool:
+        """Returns False if all the text so far is settled and this call found nothing."""
+        if self._tail:
+            text = self._tail + text
+            if len(text) < self._due:
+                self._tail = text
+                return True
+            self._tail = ""
+        context = self._context
+        fresh = self._view(text)
+        if hits := self._search(context[-1:] + fresh):
+            self._examine(text, context + fresh, hits)
+            return True
+        self._context = (context + fresh)[-_CONTEXT_BYTES:]
+        self.held = self._start = self._start + len(text)
+        if self._cursors:
+            self._cursors = {}
+        return False
+
+    def close(self) -> None:
+        """Settles the tail as the end of the text, but keeps it in case more follows."""
+        if self._tail:
+            data = self._context + self._view(self._tail)
+            window = Window(self._tail, self._view, self._start, len(self._context))
+            for hit in sorted(self._search(data[max(0, len(self._context) - 1) :])):
+                if not hit & 1:
+                    probe = self._probes[hit >> 1]
+                    probe.settle(data, self._resume(probe), True, window, self.found)
+
+    def _resume(self, probe: Probe) -> int:
+        cursor = self._cursors.get(probe)
+        if cursor is None:
+            return max(0, len(self._context) - probe.program.rule.lead)
+        return len(self._context) + cursor
+
+    def _examine(self, text: str, data: bytes, hits: list[int]) -> None:
+        size = frontier = held = len(data)
+        window = Window(text, self._view, self._start, len(self._context))
+        cursors = {probe: len(self._context) + at for probe, at in self._cursors.items()}
+        for hit in hits:
+            probe = self._probes[hit >> 1]
+            if not hit & 1:
+                doubt = probe.settle(data, self._resume(probe), False, window, self.found)
+            elif hit - 1 not in hits:
+                doubt = probe.program.doubt(data, self._resume(probe))
+            else:
+                continue
+            if len(text) > self._cap and doubt < size:
+                doubt = self._enforce_cap(probe, data, doubt, window, len(text))
+            cursors[probe] = doubt
+            frontier = min(frontier, doubt)
+            if probe.enforcing:
+                held = min(held, doubt)
+        self._keep(text, data, window.locate(frontier) - self._start, cursors)
+        self.held = self._start if held == frontier else window.locate(held)
+
+    def _enforce_cap(self, probe: Probe, data: bytes, doubt: int, window: Window, size: int) -> int:
+        start = window.locate(doubt)
+        if window.start + size - start <= self._cap:
+            return doubt
+        self.found.extend(probe.unjudged(TOO_LONG, start))
+        return probe.settle(data, doubt, True, window, self.found)
+
+    def _keep(self, text: str, data: bytes, settled: int, cursors: Mapping[Probe, int]) -> None:
+        self._tail = tail = text[settled:]
+        cut = len(data) - len(self._view(tail))
+        self._context = data[max(0, cut - _CONTEXT_BYTES) : cut]
+        self._start += settled
+        self._cursors = {
+            probe: at - cut for probe, at in cursors.items() if at > cut or (at == cut and tail)
+        }
+        self._due = len(tail) + len(tail) // _GROWTH_SHARE if len(tail) > _LONG_TAIL else 0

@@ -1,0 +1,46 @@
+"""The checks of several configs, sorted by stage and kind."""
+
+from collections.abc import Iterable, Sequence
+
+from attrs import evolve
+
+from policies.guardrails.model import (
+    Action,
+    Check,
+    Config,
+    Finding,
+    Findings,
+    SlowCheck,
+    Stage,
+    ToolCheck,
+)
+from policies.guardrails.patterns.sieve import Sieve
+
+
+class StagePlan:
+    def __init__(self, stage: Stage, configs: Sequence[Config]) -> None:
+        self.checks: list[Check] = [c for each in configs for c in each.checks if c.stage is stage]
+        self.enforcing = any(check.enforcing for check in self.checks)
+        self.sieve = Sieve(self.checks)
+        self.slow = [check for check in self.checks if isinstance(check, SlowCheck)]
+        self.tools = [check for check in self.checks if isinstance(check, ToolCheck)]
+
+    def check_tools(self, names: Iterable[str], findings: Findings) -> None:
+        for check in self.tools:
+            if not all(map(check.permits, names)):
+                findings.add(check.finding("tool"))
+
+
+class Plan:
+    """The first config is the key's."""
+
+    def __init__(self, configs: Sequence[Config]) -> None:
+        self.key_config = configs[0].name
+        self.stages = {stage: StagePlan(stage, configs) for stage in Stage}
+        self.pre_flight, self.input, self.output = self.stages.values()
+        self.key_input = StagePlan(Stage.INPUT, configs[:1])
+
+
+def unmaskable(finding: Finding) -> Finding:
+    """A mask where the text must not change blocks instead."""
+    return evolve(finding, action=Action.BLOCK) if finding.action is Action.MASK else finding
