@@ -1,0 +1,190 @@
+"""The ledger as a gateway sees it."""
+
+import asyncio
+import hashlib
+import secrets
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import platformdirs
+import structlog
+
+from policies.ledger import transfer
+from policies.ledger.accounts import Accounts
+from policies.ledger.clock import wall_clock
+from policies.ledger.errors import LedgerUnavailable
+from policies.ledger.hold import Hold, LiveHolds
+from policies.ledger.keys import Keyring
+from policies.ledger.records import Finding, Json, Key, Owned, Quote, Report
+from policies.ledger.reports import Reports
+from policies.ledger.rules import Claim, Ending
+from policies.ledger.spool import Spool
+from policies.ledger.sqlite import SqliteStore
+from policies.ledger.store import Row, Store, durably, insert, storable
+from policies.ledger.upkeep import Upkeep
+from policies.ledger.verify import Verification, verify
+from policies.ledger.writer import Writer
+from policies.limits import SECOND, Limits
+
+_KEEP = (
+    insert("kept", "tenant, name, expires, value")
+    + " ON CONFLICT (tenant, name) DO UPDATE SET expires = excluded.expires, value = excluded.value"
+)
+
+log = structlog.get_logger()
+
+
+class Ledger:
+    """Whatever needs the store raises LedgerUnavailable while it is down."""
+
+    def __init__(self, store: Store, spool: Spool, clock: Callable[[], int]) -> None:
+        def now() -> int:
+            return clock() + store.skew
+
+        self._now = now
+        self._store = store
+        self._spool = spool
+        self._spool_prepared = False
+        self._live: LiveHolds = {}
+        self._writer = Writer(store, spool, now)
+        self._keyring = Keyring(store, now)
+        self._upkeep = Upkeep(store, self._writer, spool, self._keyring, self._live, now)
+        self.accounts = Accounts(store, self._keyring, now)
+        self.reports = Reports(store, now)
+        self.authenticate = self._keyring.authenticate
+
+    @classmethod
+    async def open(
+        cls, url: str, spool_dir: Path | None = None, *, clock: Callable[[], int] = wall_clock
+    ) -> "Ledger":
+        """Create or upgrade the store. Raises LedgerError, with a message for the operator."""
+        store = await transfer.open_store(url)
+        try:
+            # Several stores may share a spool folder.
+            store_id = hashlib.sha256(await _secret(store, "store")).hexdigest()[:16]
+        except BaseException:
+            await store.close()
+            raise
+        ledger = cls(store, Spool(spool_dir or _default_spool_dir(store), store_id), clock)
+        with suppress(LedgerUnavailable):
+            await ledger._keyring.refresh()
+            await ledger._upkeep.post_orphaned_spools()
+        ledger._upkeep.start()
+        return ledger
+
+    async def close(self) -> None:
+        """Commit what is queued. Settlements that the store cannot take stay in the spool."""
+        if not self._spool.closed:
+            await self._upkeep.stop()
+            await self._writer.close()
+            await self._spool.close()
+            await self._store.close()
+
+    @property
+    def healthy(self) -> bool:
+        return self._writer.healthy
+
+    async def reserve(self, key: Key, quote: Quote) -> Hold:
+        """Raises InsufficientFunds, FundsHeld or RateLimited. If cancelled, it leaves no hold."""
+        if not self._spool_prepared:
+            self._spool_prepared = True
+            self._spool.prepare().add_done_callback(_warn_if_no_spool)
+        claim = Claim(key, quote, self._writer.loop.create_future())
+        self._writer.claim(claim)
+        try:
+            await claim.answer
+        except asyncio.CancelledError:
+            self._writer.void(claim, Report("cancelled", 499))
+            raise
+        return Hold(claim, quote, self._writer, self._live)
+
+    async def admit(self, key: Key) -> Limits | None:
+        """Count a free request against the key's requests a minute. Raises RateLimited."""
+        if not key.rpm:
+            return None
+        claim = Claim(key, None, self._writer.loop.create_future())
+        self._writer.claim(claim)
+        await claim.answer
+        return claim.limits
+
+    def record(self, key: Key, id: str, model: str, api: str, report: Report) -> None:
+        """Log a request that ended before it had a hold."""
+        self._writer.note(Ending(id, key.tenant, key.id, model, api, report))
+
+    def add_findings(self, id: str, findings: Sequence[Finding]) -> None:
+        self._writer.add_findings(id, findings)
+
+    async def flush(self) -> None:
+        """Wait until the releases, records and findings queued so far can be read."""
+        await self._writer.flush()
+
+    async def sweep(self) -> None:
+        """Renew and expire leases, post dead processes' spools and roll up, ahead of the timer."""
+        await self._upkeep.sweep()
+
+    async def owned(self, tenant: str, ids: Collection[str]) -> dict[str, Owned]:
+        """Those of the provider-side ids that are this tenant's."""
+        rows = await self._find("owned", "target, tokens", tenant, ids)
+        return {row[0]: Owned(*row) for row in rows}
+
+    async def keep(self, tenant: str, values: Mapping[str, bytes], seconds: float) -> None:
+        expires = self._now() + int(seconds * SECOND)
+        rows = [(tenant, name, expires, values[name]) for name in sorted(_storable_only(values))]
+        if rows:
+            self._writer.require_health()
+            async with self._store.writing() as session:
+                await session.many(_KEEP, rows)
+
+    async def recall(self, tenant: str, names: Collection[str]) -> dict[str, bytes]:
+        return {row[0]: row[1] for row in await self._find("kept", "value", tenant, names)}
+
+    async def secret(self, name: str) -> bytes:
+        """32 random bytes, made once and shared by every process."""
+        return await _secret(self._store, name)
+
+    async def key_usage(self, key: Key, limit: int = 100, after: str | None = None) -> Json:
+        return await self.reports.key_usage(key, limit, after)
+
+    async def verify(self) -> Verification:
+        return await verify(self._store)
+
+    async def backup(self, target: Path) -> None:
+        await transfer.backup(self._store, target)
+
+    async def copy_to(self, url: str) -> None:
+        await transfer.copy(self._store, url)
+
+    async def _find(
+        self, table: str, columns: str, tenant: str, names: Collection[str]
+    ) -> Sequence[Row]:
+        if not names:
+            return ()
+        sql = f"SELECT name, {columns} FROM {table} WHERE tenant = ? AND name IN ? AND expires > ?"
+        return await self._store.fetch(sql, tenant, _storable_only(names), self._now())
+
+
+async def _secret(store: Store, name: str) -> bytes:
+    read = "SELECT value FROM secrets WHERE name = ?"
+    if not (rows := await store.fetch(read, name)):
+        async with durably(store) as session:
+            add = insert("secrets", "name, value") + " ON CONFLICT DO NOTHING"
+            await session.fetch(add, name, secrets.token_bytes(32))
+            rows = await session.fetch(read, name)
+    return bytes(rows[0][0])
+
+
+def _storable_only(names: Collection[str]) -> list[str]:
+    return [name for name in names if storable(name) == name]
+
+
+def _default_spool_dir(store: Store) -> Path:
+    if isinstance(store, SqliteStore):
+        return Path(f"{store.path}-spool")
+    return platformdirs.user_state_path("guard") / "spool"
+
+
+def _warn_if_no_spool(preparation: asyncio.Future[BinaryIO]) -> None:
+    if error := preparation.exception():
+        log.error("ledger_spool_failed", cause=repr(error))

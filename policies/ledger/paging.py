@@ -1,0 +1,37 @@
+"""Pieces that paged queries share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from policies.ledger.records import Page
+from policies.ledger.store import storable
+
+MAX_PAGE = 1000
+
+T = TypeVar("T")
+
+
+def rows_to_fetch(limit: int) -> int:
+    """One more than a page, to learn whether another follows."""
+    if not 1 <= limit <= MAX_PAGE:
+        raise ValueError(f"limit must be between 1 and {MAX_PAGE}")
+    return limit + 1
+
+
+def page(items: Sequence[T], limit: int, cursor: Callable[[T], object]) -> Page[T]:
+    return Page(list(items[:limit]), str(cursor(items[limit - 1])) if len(items) > limit else None)
+
+
+def number_cursor(after: str | None) -> int | None:
+    if after is None:
+        return None
+    if not (after.isascii() and after.isdigit() and len(after) < 19):
+        raise ValueError("after must be the `next` value of an earlier page")
+    return int(after)
+
+
+def where(conditions: Mapping[str, object]) -> tuple[str, list[object]]:
+    """Join the conditions whose value is not None. Each has one `?`."""
+    used = {sql: value for sql, value in conditions.items() if value is not None}
+    values = [storable(value) if isinstance(value, str) else value for value in used.values()]
+    return " AND ".join(used) or "1 = 1", values

@@ -1,0 +1,125 @@
+"""What callers hand to the ledger, and get from it."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
+
+from attrs import define, frozen
+
+from policies.money import format_usd, parse_usd
+from policies.pricing import Price
+
+Json = dict[str, Any]
+# Config, stage, check, label and action.
+Finding = tuple[str, str, str, str, str]
+T = TypeVar("T")
+
+
+class Period(StrEnum):
+    TOTAL = "total"
+    DAY = "day"
+    MONTH = "month"
+
+
+@frozen
+class Budget:
+    amount: int
+    period: Period = Period.TOTAL
+
+    @classmethod
+    def parse(cls, text: str) -> "Budget":
+        """Read `5`, `5/day` or `5/month`."""
+        amount, slash, period = text.partition("/")
+        period = period.strip().lower() if slash else Period.TOTAL
+        if period not in tuple(Period):
+            raise ValueError(f"{text[:40]!r} is not a budget: write it like 5, 5/day or 5/month")
+        return cls(parse_usd(amount), Period(period))
+
+    def __str__(self) -> str:
+        return format_usd(self.amount) + ("" if self.period is Period.TOTAL else f"/{self.period}")
+
+
+@frozen(kw_only=True)
+class KeyTerms:
+    """What a key may do. None is no limit."""
+
+    name: str = ""
+    budget: Budget | None = None
+    models: frozenset[str] | None = None
+    guardrails: str = "default"
+    prompt: str | None = None
+    rpm: int | None = None
+    tpm: int | None = None
+    concurrency: int | None = None
+    expires: datetime | None = None
+
+
+@frozen(kw_only=True)
+class Key(KeyTerms):
+    id: str
+    tenant: str
+    # The secret's first and last characters, to tell keys apart.
+    hint: str
+    created: datetime
+    revoked: datetime | None = None
+
+
+@frozen
+class Tenant:
+    name: str
+    balance: int
+    held: int
+    spent: int
+    spent_today: int
+    unbilled_today: int
+    # The fixed part of a day's unbilled allowance.
+    unbilled_allowance: int
+    created: datetime
+
+
+@define
+class Quote:
+    """What a request might cost."""
+
+    id: str
+    model: str
+    api: str
+    # Of every target that may serve.
+    prices: Sequence[Price]
+    # An upper bound.
+    input_tokens: int
+    # The request's cap, else the model's maximum.
+    max_output: int
+    choices: int = 1
+    features: Collection[str] = ()
+    lowerable: bool = True
+
+
+@define
+class Owned:
+    """A provider-side id, the target that issued it, and the context that it stands for."""
+
+    id: str
+    target: str
+    tokens: int = 0
+
+
+@define
+class Report:
+    """How a request ended: ok, blocked, cancelled, failed or refused."""
+
+    outcome: str
+    status: int
+    provider: str = ""
+    duration_ms: int | None = None
+    first_token_ms: int | None = None
+    findings: Sequence[Finding] = ()
+    owned: Sequence[Owned] = ()
+
+
+@frozen
+class Page(Generic[T]):
+    items: list[T]
+    # Pass it as `after` for the next page. None on the last.
+    next: str | None

@@ -1,0 +1,144 @@
+"""The chores that every process does in the background. Each is safe to do twice."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from policies.ledger.errors import LedgerUnavailable
+from policies.ledger.hold import LiveHolds
+from policies.ledger.keys import Keyring
+from policies.ledger.posting import LEASE, Batch, post
+from policies.ledger.records import Report
+from policies.ledger.rollups import MAX_STEP, roll_up
+from policies.ledger.rules import Ending
+from policies.ledger.spool import Spool
+from policies.ledger.store import Store, durably
+from policies.ledger.writer import MAX_BATCH, Writer
+from policies.limits import SECOND
+
+POLL_SECONDS = 0.4
+SWEEP_SECONDS = 5
+RENEW_AFTER = 10 * SECOND
+# After an outage, the other processes need time to renew their leases and post their spools.
+GRACE_SECONDS = 10
+
+log = structlog.get_logger()
+
+
+class Upkeep:
+    def __init__(
+        self,
+        store: Store,
+        writer: Writer,
+        spool: Spool,
+        keyring: Keyring,
+        live: LiveHolds,
+        now: Callable[[], int],
+    ) -> None:
+        self._store = store
+        self._writer = writer
+        self._spool = spool
+        self._keyring = keyring
+        self._live = live
+        self._now = now
+        self._grace_ends = 0.0
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def start(self) -> None:
+        chores = (self._poll, POLL_SECONDS), (self.sweep, SWEEP_SECONDS), (self._keep_up, 0.25)
+        self._tasks = [asyncio.create_task(self._repeat(*chore)) for chore in chores]
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def sweep(self) -> None:
+        await self._renew_leases()
+        # Before any lease expires, so that what a dead process settled is not first released.
+        await self.post_orphaned_spools()
+        if time.monotonic() >= self._grace_ends:
+            await self._expire_leases()
+        await self._drop_expired_rows()
+        await self._roll_up()
+
+    async def post_orphaned_spools(self) -> None:
+        try:
+            while adopted := await self._spool.adopt():
+                file, endings = adopted
+                with file:
+                    for start in range(0, len(endings), MAX_BATCH):
+                        await self._post(endings[start : start + MAX_BATCH])
+                    await self._spool.discard(file)
+                if endings:
+                    log.info("ledger_spool_posted", settlements=len(endings))
+        except (OSError, KeyError) as error:  # a KeyError is an account missing from a backup
+            log.error("ledger_spool_unreadable", cause=repr(error))
+
+    async def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            if not self._writer.healthy:
+                self._grace_ends = time.monotonic() + GRACE_SECONDS
+            try:
+                await chore()
+            except LedgerUnavailable:
+                self._writer.probe()
+            except Exception:
+                log.exception("ledger_upkeep_failed")
+
+    async def _poll(self) -> None:
+        await self._keyring.refresh()
+
+    async def _keep_up(self) -> None:
+        if self._writer.entries_posted >= MAX_STEP // 2:
+            await self._roll_up()
+
+    async def _roll_up(self) -> None:
+        self._writer.entries_posted = 0
+        horizon = await self._store.horizon()
+        deadline = time.monotonic() + 1  # a backlog must not delay the leases
+        while await roll_up(self._store, horizon) and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.002)
+
+    async def _renew_leases(self) -> None:
+        for forgotten in [request for request, hold in self._live.items() if hold() is None]:
+            del self._live[forgotten]
+        requests = list(self._live)
+        for start in range(0, len(requests), MAX_BATCH):
+            expires = self._now() + LEASE
+            async with self._store.writing() as session:
+                await session.fetch(
+                    "UPDATE holds SET expires = ? WHERE request IN ? AND expires <= ?",
+                    expires,
+                    requests[start : start + MAX_BATCH],
+                    expires - RENEW_AFTER,
+                )
+            await asyncio.sleep(0)
+
+    async def _expire_leases(self) -> None:
+        sql = "SELECT request, tenant, key_id, model, api FROM holds WHERE expires <= ? LIMIT ?"
+        while rows := await self._store.fetch(sql, self._now(), MAX_BATCH):
+            report = Report("expired", 0)
+            await self._post([Ending(*row, report=report, only_if_held=True) for row in rows])  # type: ignore[misc]
+            log.warning("ledger_holds_expired", holds=len(rows))
+
+    async def _drop_expired_rows(self) -> None:
+        deadline = time.monotonic() + 1
+        for table in "kept", "owned":
+            expired = f"SELECT tenant, name FROM {table} WHERE expires <= ? ORDER BY expires"
+            drop = f"DELETE FROM {table} WHERE tenant = ? AND name = ? AND expires <= ?"
+            while time.monotonic() < deadline:
+                now = self._now()
+                rows = await self._store.fetch(f"{expired} LIMIT 200", now)
+                if not rows:
+                    break
+                async with self._store.writing() as session:
+                    await session.many(drop, [(*row, now) for row in rows])
+                await asyncio.sleep(0.002)
+
+    async def _post(self, endings: list[Ending]) -> None:
+        async with durably(self._store) as session:
+            await post(session, Batch(endings=endings), self._now())

@@ -1,0 +1,250 @@
+"""Group commit: one transaction for all that is waiting, and one sync for all that needs it."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from policies.ledger.errors import LedgerUnavailable
+from policies.ledger.posting import Batch, post
+from policies.ledger.records import Finding, Report
+from policies.ledger.rules import Account, Claim, Ending
+from policies.ledger.sidecar import resolve
+from policies.ledger.spool import Spool
+from policies.ledger.store import Store
+
+MAX_BATCH = 500
+# Endings of holds are never refused: no new hold is granted while they pile up.
+MAX_QUEUE = 20_000
+RETRY_SECONDS = 0.25
+CLOSE_SECONDS = 10
+
+_PROBE = "UPDATE counters SET value = value + 1 WHERE name = 'probes'"
+
+log = structlog.get_logger()
+
+
+class Writer:
+    def __init__(self, store: Store, spool: Spool, now: Callable[[], int]) -> None:
+        self.healthy = True
+        self.loop = asyncio.get_running_loop()
+        # Tenants that were past their unbilled allowance when last seen.
+        self.past_allowance: set[str] = set()
+        self.entries_posted = 0
+        self._store = store
+        self._spool = spool
+        self._now = now
+        self._queue = Batch()
+        self._unsynced: list[Ending] = []
+        self._syncing = False
+        self._spooled: set[Ending] = set()
+        self._fault = ""
+        self._closing = False
+        self._pending = asyncio.Event()
+        self._task = self.loop.create_task(self._run())
+
+    def require_health(self) -> None:
+        if not self.healthy or self._closing:
+            raise LedgerUnavailable("the ledger is closed" if self._closing else self._fault)
+
+    def claim(self, claim: Claim) -> None:
+        self.require_health()
+        if len(self._queue.claims) >= MAX_QUEUE:
+            raise LedgerUnavailable("too many requests are waiting for the store")
+        self._queue.claims.append(claim)
+        self._pending.set()
+
+    def end(self, ending: Ending) -> None:
+        self._queue.endings.append(ending)
+        self._pending.set()
+        if not self.healthy and ending.meters is not None:
+            self._shelter([ending])
+
+    def void(self, claim: Claim, report: Report) -> None:
+        """Take back a hold that may have been granted, but that no request will use."""
+        if quote := claim.quote:
+            names = quote.id, claim.key.tenant, claim.key.id, quote.model, quote.api
+            self.end(Ending(*names, report, only_if_held=True))
+
+    def note(self, ending: Ending) -> None:
+        """Log a request that had no hold, if there is room."""
+        if len(self._queue.endings) < MAX_QUEUE:
+            self.end(ending)
+
+    def add_findings(self, request: str, findings: Sequence[Finding]) -> None:
+        if len(self._queue.late_findings) < MAX_QUEUE:
+            self._queue.late_findings.append((request, findings))
+            self._pending.set()
+
+    def when_durable(self, ending: Ending) -> asyncio.Future[None]:
+        if self._task.done():
+            raise LedgerUnavailable("the ledger is closed")
+        waiter = self.loop.create_future()
+        ending.waiters.append(waiter)
+        if not self.healthy and ending not in self._spooled:
+            self._shelter([ending])
+        return waiter
+
+    def probe(self) -> None:
+        """Find out whether the store can be written, even if there is nothing to write."""
+        self._pending.set()
+
+    async def flush(self) -> None:
+        """Wait until all that is queued has been committed."""
+        while self._pending.is_set() or self._syncing:
+            if not self.healthy:
+                raise LedgerUnavailable(self._fault)
+            await asyncio.sleep(0.001)
+
+    async def close(self) -> None:
+        self._closing = True
+        with suppress(LedgerUnavailable, TimeoutError):
+            await asyncio.wait_for(self.flush(), CLOSE_SECONDS)
+        self._task.cancel()
+        await asyncio.wait([self._task])
+        self._refuse_claims(self._queue.claims, "the ledger is closed")
+        self._shelter(self._queue.endings + self._unsynced)
+
+    async def _run(self) -> None:
+        while await self._pending.wait():
+            batch = self._take()
+            try:
+                await self._commit_or_split(batch)
+            except LedgerUnavailable as error:
+                self._put_back(batch)
+                self._fail(error.detail)
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
+            except asyncio.CancelledError:
+                self._put_back(batch)
+                raise
+            queue = self._queue
+            if not (queue.claims or queue.endings or queue.late_findings) and self.healthy:
+                self._pending.clear()
+
+    def _take(self) -> Batch:
+        queue = self._queue
+        claims = [claim for claim in queue.claims[:MAX_BATCH] if not claim.answer.done()]
+        batch = Batch(claims, queue.endings[:MAX_BATCH])
+        del queue.claims[:MAX_BATCH], queue.endings[:MAX_BATCH]
+        # Late findings wait for the entries that they belong to.
+        if queue.late_findings and not queue.endings:
+            batch.late_findings = queue.late_findings[:MAX_BATCH]
+            del queue.late_findings[:MAX_BATCH]
+        return batch
+
+    def _put_back(self, batch: Batch) -> None:
+        self._queue.endings[:0] = batch.endings
+        self._queue.late_findings[:0] = batch.late_findings
+        # The commit may have gone through with only its answer lost.
+        for claim in batch.claims:
+            if not claim.answer.done():
+                self.void(claim, Report("failed", 503))
+                self._queue.claims.append(claim)
+
+    async def _commit_or_split(self, batch: Batch) -> None:
+        """One item that the store rejects must not take the others with it."""
+        try:
+            await self._commit(batch)
+        except LedgerUnavailable:
+            raise
+        except Exception as error:
+            parts = [Batch(endings=[ending]) for ending in batch.endings]
+            parts += [Batch(claims=[claim]) for claim in batch.claims]
+            parts += [Batch(late_findings=[late]) for late in batch.late_findings]
+            if len(parts) > 1:
+                for part in parts:
+                    await self._commit_or_split(part)
+                return
+            if not parts:
+                raise LedgerUnavailable(repr(error)) from error
+            ended = [(ending.request, str(ending.cost)) for ending in batch.endings]
+            log.exception("ledger_rejected_item", request_and_picodollars=ended)
+            self._refuse_claims(batch.claims, repr(error))
+            _answer(batch.endings, LedgerUnavailable(repr(error)))
+
+    async def _commit(self, batch: Batch) -> None:
+        settlements = [ending for ending in batch.endings if ending.meters is not None]
+        async with self._store.writing(durable=bool(settlements)) as session:
+            accounts = await post(session, batch, self._now())
+            if not self.healthy:
+                await session.fetch(_PROBE)
+        if settlements:
+            self._unsynced += settlements
+            self._sync()
+        for claim in batch.claims:
+            resolve(claim.answer, None, claim.refusal)
+        self._note_allowances(accounts)
+        self.entries_posted += len(batch.endings)
+        if not self.healthy:
+            self.healthy = True
+            log.info("ledger_recovered")
+
+    def _note_allowances(self, accounts: Mapping[str, Account]) -> None:
+        for name, account in accounts.items():
+            if account.past_allowance:
+                self.past_allowance.add(name)
+            else:
+                self.past_allowance.discard(name)
+
+    def _sync(self) -> None:
+        if self._unsynced and not self._syncing:
+            self._syncing = True
+            self._store.sync().add_done_callback(partial(self._synced, len(self._unsynced)))
+
+    def _synced(self, count: int, sync: asyncio.Future[None]) -> None:
+        self._syncing = False
+        endings = self._unsynced[:count]
+        del self._unsynced[:count]
+        if error := sync.exception():
+            self._queue.endings += endings
+            self._fail(repr(error.__cause__))
+        else:
+            _answer(endings, None)
+            if self._spooled:
+                self._spooled.difference_update(endings)
+                if not self._spooled:
+                    self._spool.clear()
+        if not self._task.done():
+            self._sync()
+
+    def _fail(self, detail: str) -> None:
+        if self.healthy:
+            log.error("ledger_unavailable", cause=detail)
+        self.healthy, self._fault = False, detail
+        self._pending.set()
+        self._refuse_claims(self._queue.claims, detail)
+        self._shelter(self._queue.endings)
+
+    def _refuse_claims(self, claims: list[Claim], detail: str) -> None:
+        for claim in claims:
+            resolve(claim.answer, None, LedgerUnavailable(detail))
+        claims.clear()
+
+    def _shelter(self, endings: list[Ending]) -> None:
+        """Spool the settlements among these. They stay queued for the store as well."""
+        fresh = [
+            ending
+            for ending in endings
+            if ending.meters is not None and not ending.durable and ending not in self._spooled
+        ]
+        if fresh and not self._spool.closed:
+            self._spooled.update(fresh)
+            self._spool.append(fresh).add_done_callback(partial(self._sheltered, fresh))
+
+    def _sheltered(self, endings: list[Ending], append: asyncio.Future[None]) -> None:
+        if error := append.exception():
+            self._spooled.difference_update(endings)
+            if any(ending.waiters for ending in endings):
+                log.error("ledger_spool_failed", cause=repr(error))
+        _answer(endings, LedgerUnavailable(repr(error)) if error else None)
+
+
+def _answer(endings: list[Ending], error: LedgerUnavailable | None) -> None:
+    for ending in endings:
+        if not error:
+            ending.durable = True
+        while ending.waiters:
+            resolve(ending.waiters.pop(), None, error)

@@ -1,0 +1,14 @@
+"""What usage costs."""
+
+from policies.pricing.builtin import BuiltinModel, builtin_model, builtin_models, builtin_price
+from policies.pricing.price import Price
+from policies.pricing.table import parse_price
+
+__all__ = [
+    "BuiltinModel",
+    "Price",
+    "builtin_model",
+    "builtin_models",
+    "builtin_price",
+    "parse_price",
+]

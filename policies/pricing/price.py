@@ -1,0 +1,89 @@
+"""A model's price: the exact cost of reported usage, and a bound on a request's cost."""
+
+from collections.abc import Collection, Iterable, Mapping
+from fractions import Fraction
+from math import ceil, prod
+
+from attrs import field, frozen
+
+INPUT_METERS = ("input", "cache_read", "cache_write", "cache_write_1h", "audio_input")
+TOKEN_METERS = (*INPUT_METERS, "output", "audio_output")
+# No API bounds the calls of every hosted tool, so a hold assumes this many of each.
+ASSUMED_TOOL_CALLS = 10
+
+
+@frozen
+class Rates:
+    """Picodollars a token, for every token meter."""
+
+    per_token: Mapping[str, int]
+    # The dearest that a token of text can be when the request asks for nothing special.
+    text_input: int = field(init=False)
+
+    @text_input.default
+    def _dearest_text_input(self) -> int:
+        return max(self.per_token[meter] for meter in ("input", "cache_read", "cache_write"))
+
+
+@frozen(eq=False)
+class Price:
+    rates: Rates
+    # Once the input passes `long_above` tokens, the whole request is at `long_rates`.
+    long_rates: Rates
+    long_above: int
+    per_call: Mapping[str, int]
+    multipliers: Mapping[str, Fraction]
+    # What a request may ask for.
+    features: frozenset[str]
+    source: str = ""
+    date: str = ""
+
+    def cost(self, meters: Mapping[str, int], others: Mapping[str, "Price"] | None = None) -> int:
+        """Price reported usage. `others` prices `METER@MODEL`; an unknown model costs as this."""
+        rates = self.rates.per_token
+        if self.long_above and sum([meters.get(m, 0) for m in INPUT_METERS]) > self.long_above:
+            rates = self.long_rates.per_token
+        tokens = 0
+        only_tokens = True
+        for meter, count in meters.items():
+            if count > 0 and meter != "reasoning":
+                if meter in rates:
+                    tokens += rates[meter] * count
+                else:
+                    only_tokens = False
+        return tokens if only_tokens else self._with_extras(tokens, meters, others or {})
+
+    def bound(self, input_tokens: int, features: Collection[str] = ()) -> tuple[int, int]:
+        """The most that a request costs before any output, and for each output token."""
+        rates = self.long_rates if input_tokens > self.long_above else self.rates
+        per_input, per_output = rates.text_input, rates.per_token["output"]
+        if not features:
+            return input_tokens * per_input, per_output
+        per_input = max(per_input, *(rates.per_token[m] * (m in features) for m in INPUT_METERS))
+        if "audio_output" in features:
+            per_output = max(per_output, rates.per_token["audio_output"])
+        # A discount may not be granted, so only surcharges count.
+        factor = prod(max(self.multipliers.get(feature, 1), 1) for feature in features)
+        calls = ASSUMED_TOOL_CALLS * sum(self.per_call.get(feature, 0) for feature in features)
+        return ceil(input_tokens * per_input * factor) + calls, ceil(per_output * factor)
+
+    def unpriced(self, features: Iterable[str]) -> list[str]:
+        return [feature for feature in features if feature not in self.features]
+
+    def _with_extras(
+        self, tokens: int, meters: Mapping[str, int], others: Mapping[str, "Price"]
+    ) -> int:
+        factor: Fraction | int = 1
+        extras = 0
+        elsewhere: dict[str, dict[str, int]] = {}
+        for meter, count in meters.items():
+            if count <= 0:
+                continue
+            name, _, model = meter.partition("@")
+            if model:
+                elsewhere.setdefault(model, {})[name] = count
+            else:
+                factor *= self.multipliers.get(meter, 1)
+                extras += self.per_call.get(meter, 0) * count
+        extras += sum(others.get(model, self).cost(used) for model, used in elsewhere.items())
+        return ceil(tokens * factor) + extras

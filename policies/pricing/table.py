@@ -1,0 +1,131 @@
+"""Reads a `price = {…}` table."""
+
+import re
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+from fractions import Fraction
+from math import ceil
+from typing import Any
+
+from policies.money import DOLLAR, parse_usd
+from policies.pricing.price import TOKEN_METERS, Price, Rates
+
+_MILLION = 1_000_000
+_THOUSAND = 1_000
+_MAX_NUMBER = _MILLION * DOLLAR
+# In order, so that a one-hour write falls back to a write, and that to input.
+_FALLBACKS = {
+    "cache_read": "input",
+    "cache_write": "input",
+    "cache_write_1h": "cache_write",
+    "audio_input": "input",
+    "audio_output": "output",
+}
+_TEXT_METERS = ("input", "cache_read", "cache_write", "cache_write_1h", "output")
+_TOOL = re.compile(r"[a-z][a-z0-9_]*")
+_FLAG = re.compile(r"(tier|speed|geo):[a-z0-9_-]+")
+
+
+def parse_price(table: Mapping[str, Any]) -> Price:
+    """Raises ValueError naming the field."""
+    settings = (*TOKEN_METERS, "long_context", "tools", "multipliers", "source", "date")
+    _refuse_unknown(_table(table, "price"), settings, "price")
+    given = _token_rates(table, "price")
+    rates = dict(given)
+    for meter, fallback in _FALLBACKS.items():
+        rates.setdefault(meter, rates[fallback])
+    long_above, long_rates = 0, rates
+    if "long_context" in table:
+        long_above, long_rates = _long_context(table["long_context"], rates)
+    per_call = _tools(table.get("tools", {}))
+    multipliers = _multipliers(table.get("multipliers", {}))
+    return Price(
+        Rates(rates),
+        Rates(long_rates),
+        long_above,
+        per_call,
+        multipliers,
+        frozenset((*_TEXT_METERS, *given, *per_call, *multipliers)),
+        str(table.get("source", "")),
+        str(table.get("date", "")),
+    )
+
+
+def _token_rates(table: Mapping[str, Any], path: str) -> dict[str, int]:
+    for meter in ("input", "output"):
+        if meter not in table:
+            raise ValueError(f"{path}.{meter}: missing; give US dollars per million tokens")
+    return {
+        meter: _per_unit(table[meter], _MILLION, f"{path}.{meter}")
+        for meter in TOKEN_METERS
+        if meter in table
+    }
+
+
+def _long_context(value: object, short: Mapping[str, int]) -> tuple[int, dict[str, int]]:
+    path = "price.long_context"
+    table = _table(value, path)
+    _refuse_unknown(table, ("above", *TOKEN_METERS), path)
+    above = table.get("above")
+    if type(above) is not int or above <= 0:
+        raise ValueError(f"{path}.above: give a number of input tokens, such as 200000")
+    rates = _token_rates(table, path)
+    # A meter that is left out keeps its ratio to input or output, as in vendors' price lists.
+    for meter in _FALLBACKS:
+        side = "output" if meter == "audio_output" else "input"
+        ratio = Fraction(short[meter], short[side]) if short[side] else 1
+        rates.setdefault(meter, ceil(rates[side] * ratio))
+    return above, rates
+
+
+def _tools(value: object) -> dict[str, int]:
+    per_call = {}
+    for name, amount in _table(value, "price.tools").items():
+        if not _TOOL.fullmatch(name) or name in (*TOKEN_METERS, "reasoning"):
+            raise ValueError(f"price.tools.{name}: name a hosted tool, such as web_search")
+        per_call[name] = _per_unit(amount, _THOUSAND, f"price.tools.{name}")
+    return per_call
+
+
+def _multipliers(value: object) -> dict[str, Fraction]:
+    multipliers = {}
+    for name, factor in _table(value, "price.multipliers").items():
+        path = f"price.multipliers.{name}"
+        if not _FLAG.fullmatch(name):
+            raise ValueError(f'{path}: name a flag such as "tier:flex", "speed:fast" or "geo:us"')
+        multipliers[name] = Fraction(_number(factor, path), DOLLAR)
+    return multipliers
+
+
+def _per_unit(value: object, units: int, path: str) -> int:
+    each, rest = divmod(_number(value, path), units)
+    if rest:
+        raise ValueError(f"{path}: {value} has too many decimals to be billed exactly")
+    return each
+
+
+def _number(value: object, path: str) -> int:
+    if type(value) in (int, float):
+        # repr gives back the digits that were typed, not the float's binary value.
+        value = format(Decimal(repr(value)), "f")
+    if not isinstance(value, str):
+        raise ValueError(f'{path}: expected a number such as "0.30"')
+    try:
+        number = parse_usd(value)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    if not 0 <= number <= _MAX_NUMBER:
+        raise ValueError(f"{path}: must be between 0 and {_MILLION}")
+    return number
+
+
+def _table(value: object, path: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"{path}: expected a table")
+    return value
+
+
+def _refuse_unknown(table: Mapping[str, Any], known: Collection[str], path: str) -> None:
+    for name in table:
+        if name not in known:
+            raise ValueError(f"{path}.{name}: unknown setting; use one of {', '.join(known)}")
