@@ -93,6 +93,8 @@ class Aside:
     text: str
     path: Path
     maskable: bool = True
+    # The part whose whole text this repeats, which therefore has no more to come.
+    repeats: Part | None = None
 
 
 @define
@@ -117,3 +119,22 @@ class Frame:
     closing: bool = False
     # The text of each frame, when `raw` is a run of frames that differ in nothing else.
     pieces: Sequence[str] = ()
+    # The parsed data; for a run, that of an earlier frame of the same shape.
+    payload: Json | None = None
+
+
+class Progress:
+    """What is known of a reply so far."""
+
+    stop: Stop | None = None
+    stop_sequence: str | None = None
+    # Set only once the provider's count is final.
+    usage: Meters | None = None
+    ended: bool = False
+    # The provider's error object, when the reply ended in one.
+    failure: Json | None = None
+    characters: int = 0
+
+    def __init__(self) -> None:
+        # Provider-side ids and signatures that a later request may name.
+        self.issued: list[str] = []

@@ -1,0 +1,1 @@
+"""The three APIs. `table` lists the reader, writer and intake of each."""

@@ -1,0 +1,59 @@
+"""What Guard reads and changes in a Chat Completions request."""
+
+from collections.abc import Mapping
+
+from providers.dialects.intake import Intake, count, field, objects
+from providers.errors import invalid
+from providers.events import Json
+
+MAX_CHOICES = 128
+_CAPS = ("max_completion_tokens", "max_tokens")
+# Chat reports no count of searches, so they could not be billed.
+_UNCOUNTED = "cannot be billed on Chat Completions; use the web_search tool of /v1/responses"
+
+
+class ChatIntake(Intake):
+    READERS: Mapping[str, str] = {"input_audio": "_read_audio"}
+
+    def _check(self, body: Json) -> None:
+        for index, message in enumerate(objects(body, "messages", required=True)):
+            if type(message.get("content")) is not str:
+                field(message, "content", str, list, under=f"messages[{index}].")
+            if "audio" in message and (audio := field(message, "audio", dict)):
+                self._refer("audio.id", audio.get("id"))
+        caps = [cap for name in _CAPS if name in body and (cap := count(body, name))]
+        self.cap = max(caps, default=None)
+        self.choices = count(body, "n", MAX_CHOICES) or 1
+        if options := field(body, "stream_options", dict):
+            field(options, "include_usage", bool, under="stream_options.")
+        for function in objects(body, "functions"):
+            self._note_name(function)
+        if "audio" in (field(body, "modalities", list) or ()):
+            self.features.add("audio_output")
+        for name in ("web_search_options", "search_parameters"):
+            if body.get(name) is not None:
+                raise invalid(name, _UNCOUNTED)
+
+    def _note_tool(self, tool: Json) -> None:
+        kind = field(tool, "type", str, under="tools[].") or "function"
+        if kind not in ("function", "custom"):
+            raise invalid("tools", f"has a hosted tool, which {_UNCOUNTED}")
+        self._note_name(field(tool, kind, dict, required=True, under="tools[]."))
+
+    def _read_audio(self, part: Json, depth: int) -> None:
+        self.features.add("audio_input")
+        self._walk_fields(part, depth)
+
+
+def with_prompt(body: Json, prompt: str) -> Json:
+    messages = objects(body, "messages", required=True)
+    return {**body, "messages": [{"role": "system", "content": prompt}, *messages]}
+
+
+def set_cap(body: Json, cap: int, usual_field: str) -> None:
+    for name in [name for name in _CAPS if body.get(name)] or [usual_field]:
+        body[name] = cap
+
+
+def without(body: Json, reasoning: list[Json]) -> None:
+    """Chat's reasoning is plain text, which any provider may be given."""

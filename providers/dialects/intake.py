@@ -1,0 +1,241 @@
+"""What Guard must know of a request before it leaves: its text, references and price."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from providers import usage
+from providers.errors import ApiError, Fault, invalid
+from providers.events import Json
+from providers.texts import OPAQUE, unescaped
+
+MAX_DEPTH = 128
+# No provider counts an image as more, and its bytes say nothing of the count.
+IMAGE_TOKENS = 8_000
+# Allowed for text that the provider fetches by itself: search results, linked documents.
+FETCHED_TOKENS = 128_000
+# The provider's own wrapping of a chat, and of tool definitions.
+_TEMPLATE_TOKENS = 256
+_TOOL_TEMPLATE_TOKENS = 1_000
+
+_TYPE_NAMES = {
+    bool: "true or false",
+    dict: "an object",
+    int: "an integer",
+    list: "a list",
+    str: "a string",
+}
+# Fields that name something stored under the provider account that tenants share.
+_REFERENCES = frozenset(
+    {"comparison_response_id", "container_id", "continuation_id", "file_id", "file_ids"}
+    | {"previous_response_id", "reference_id", "tunnel_id", "user_profile_id", "vault_ids"}
+    | {"vector_store_ids", "video_id", "workspace_id", "conversation", "container"}
+)
+# Fields whose names inside are the client's own, and so mean nothing to Guard.
+_FREE_FORM = frozenset(
+    {"client_metadata", "input_examples", "input_schema", "metadata", "output_schema"}
+    | {"parameters", "schema"}
+)
+# A client's credentials for its own MCP server are there to be passed on.
+_UNREAD = frozenset({"authorization", "authorization_token", "headers", "model"})
+_MEDIA = frozenset({"data", "file_data", "file_url", "image_url", "source", "video_url"})
+_SPECIAL = _REFERENCES | _FREE_FORM | _UNREAD | _MEDIA | {"arguments", "cache_control", "input"}
+
+
+def field(holder: Json, name: str, *types: type, required: bool = False, under: str = "") -> Any:
+    value = holder.get(name)
+    if value is None:
+        if required:
+            raise invalid(under + name, "is required")
+    elif type(value) not in types:
+        raise invalid(under + name, "must be " + " or ".join(_TYPE_NAMES[kind] for kind in types))
+    return value
+
+
+def objects(holder: Json, name: str, *, required: bool = False) -> list[Json]:
+    values: list[Json] = field(holder, name, list, required=required) or []
+    for index, value in enumerate(values):
+        if type(value) is not dict:
+            raise invalid(f"{name}[{index}]", "must be an object")
+    return values
+
+
+def count(holder: Json, name: str, most: int = 1 << 31) -> int | None:
+    value: int | None = field(holder, name, int)
+    if value is not None and not 1 <= value <= most:
+        raise invalid(name, f"must be from 1 to {most}")
+    return value
+
+
+class Intake:
+    """Reads every string of a body, so that a field Guard has never heard of is still checked."""
+
+    # Block or item types that need more than the general walk, with the method that reads each.
+    READERS: Mapping[str, str] = {}
+    # The field that holds the turns of the conversation.
+    TURNS = "messages"
+
+    def __init__(self, body: Json) -> None:
+        self.body = body
+        self.texts: list[str] = []
+        self._places: list[tuple[Any, str | int]] = []
+        # Text that a mask would corrupt: tool arguments and signed reasoning.
+        self.fixed: list[str] = []
+        self.tool_names: list[str] = []
+        # Provider-side ids, each with the field that named it.
+        self.references: dict[str, str] = {}
+        # Replayed reasoning by its fingerprint or stored id.
+        self.reasoning: dict[str, Json] = {}
+        # Names of the meters and flags that the request may run up.
+        self.features: set[str] = set()
+        self.other_models: set[str] = set()
+        self.cap: int | None = None
+        self.choices = 1
+        self._unseen_tokens = _TEMPLATE_TOKENS
+        self._media_bytes = 0
+        self._fetches = False
+
+        for name in ("service_tier", "speed", "inference_geo"):
+            if name in body and field(body, name, str):
+                self.features.update(usage.price_flags({name: body[name]}))
+        self._check(body)
+        if body.get("tools"):
+            self._unseen_tokens += _TOOL_TEMPLATE_TOKENS
+            for tool in objects(body, "tools"):
+                self._note_tool(tool)
+        self._walk_fields(body, 0)
+
+    def input_bound(self, body_bytes: int) -> int:
+        """A token is never shorter than a byte."""
+        fetched = FETCHED_TOKENS if self._fetches else 0
+        return max(body_bytes - self._media_bytes, 0) + self._unseen_tokens + fetched
+
+    def input_estimate(self) -> int:
+        characters = sum(map(len, self.texts)) + sum(map(len, self.fixed))
+        return characters // 4 + (self._unseen_tokens - _TEMPLATE_TOKENS) // 5 + 1
+
+    def mask(self, masked: Mapping[int, str]) -> None:
+        for index, text in masked.items():
+            holder, name = self._places[index]
+            holder[name] = self.texts[index] = text
+
+    def opening(self) -> tuple[list[str], bool]:
+        """The first user turn's text, which names a conversation, and whether turns follow it."""
+        turns = self.body.get(self.TURNS) or ()
+        if isinstance(turns, str):
+            return [turns], False
+        for index, turn in enumerate(turns):
+            if turn.get("role") == "user":
+                content = turn.get("content")
+                blocks = content if isinstance(content, list) else [{"text": content}]
+                texts = [str(block.get("text")) for block in blocks if isinstance(block, dict)]
+                return texts, any(turn.get("role") != "user" for turn in turns[index:])
+        return [], False
+
+    def _check(self, body: Json) -> None:
+        """Checks the types of the fields that Guard reads, and notes the cap."""
+        raise NotImplementedError
+
+    def _note_tool(self, tool: Json) -> None:
+        raise NotImplementedError
+
+    def _note_hosted(self, meter: str) -> None:
+        self.features.add(meter)
+        self._fetches = True
+
+    def _note_name(self, holder: Json) -> None:
+        name = holder.get("name") or holder.get("type")
+        if isinstance(name, str):
+            self.tool_names.append(name)
+
+    def _refer(self, name: str, value: object) -> None:
+        for reference in value if isinstance(value, list) else [value]:
+            if not isinstance(reference, str):
+                raise invalid(name, "must be an id")
+            self.references[reference] = name
+
+    def _walk(self, node: Any, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise ApiError(Fault.INVALID, f"The body is nested more than {MAX_DEPTH} deep.")
+        if type(node) is dict:
+            kind = node.get("type")
+            if type(kind) is str and kind in self.READERS:
+                getattr(self, self.READERS[kind])(node, depth)
+            else:
+                self._walk_fields(node, depth)
+        elif type(node) is list:
+            for index, value in enumerate(node):
+                if type(value) is str:
+                    self.texts.append(value)
+                    self._places.append((node, index))
+                else:
+                    self._walk(value, depth + 1)
+
+    def _walk_fields(self, node: Json, depth: int) -> None:
+        for name, value in node.items():
+            if not value:
+                continue
+            if name in _SPECIAL and self._read_special(node, name, depth):
+                continue
+            if type(value) is not str:
+                self._walk(value, depth + 1)
+            elif name not in OPAQUE:
+                self.texts.append(value)
+                self._places.append((node, name))
+
+    def _read_special(self, node: Json, name: str, depth: int) -> bool:
+        """Returns False to leave the value to the general walk."""
+        value = node[name]
+        if name in _FREE_FORM:
+            self._walk_free_form(node, name, depth + 1)
+        elif name == "arguments" or (name == "input" and depth):
+            self._fix(value, name)
+        elif name in _REFERENCES:
+            if isinstance(value, dict):
+                self._refer(name, value.get("id") or [])
+                return False
+            self._refer(name, value)
+        elif name in _MEDIA:
+            return self._read_media(node, name)
+        elif name == "cache_control":
+            if isinstance(value, dict) and value.get("ttl") == "1h":
+                self.features.add("cache_write_1h")
+            return False
+        return name != "input" or depth > 0
+
+    def _walk_free_form(self, holder: Any, name: str | int, depth: int) -> None:
+        value = holder[name]
+        if type(value) is str:
+            self.texts.append(value)
+            self._places.append((holder, name))
+        elif depth > MAX_DEPTH:
+            self._walk(value, depth)
+        elif type(value) is dict:
+            for inner in value:
+                self._walk_free_form(value, inner, depth + 1)
+        elif type(value) is list:
+            for index in range(len(value)):
+                self._walk_free_form(value, index, depth + 1)
+
+    def _fix(self, arguments: object, name: str) -> None:
+        try:
+            text = arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
+        except TypeError:
+            raise invalid(name, "is nested too deeply") from None
+        self.fixed.append(unescaped(text))
+
+    def _read_media(self, node: Json, name: str) -> bool:
+        value = node[name]
+        if isinstance(value, dict):
+            value = value.get("url") or (value.get("type") == "base64" and value.get("data"))
+        elif name == "source" or (name == "data" and "format" not in node):
+            return False  # a plain-text document, or the address of a search result
+        if not isinstance(value, str):
+            return False
+        if name == "image_url" or node.get("type") == "image":
+            self._media_bytes += len(value)
+            self._unseen_tokens += IMAGE_TOKENS
+        elif value.startswith("http"):
+            self._fetches = True
+        return True

@@ -1,0 +1,148 @@
+"""Messages events and endings."""
+
+import contextlib
+
+import orjson
+
+from providers import sse, usage
+from providers.dialects.messages.reader import STOPS, empty_message
+from providers.dialects.writing import Manner, Writer
+from providers.errors import ApiError, Fault
+from providers.events import Finish, Frame, Json, Kind, Meters, Part, Stop
+from providers.vendors import ChatUsage
+
+_REASONS = {stop: reason for reason, stop in STOPS.items()}
+_ERROR_TYPES = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    504: "timeout_error",
+    529: "overloaded_error",
+}
+_DELTAS = {
+    Kind.TOOL: ("input_json_delta", "partial_json"),
+    Kind.REASONING: ("thinking_delta", "thinking"),
+    Kind.TEXT: ("text_delta", "text"),
+    Kind.REFUSAL: ("text_delta", "text"),
+}
+
+
+def _event(kind: str, **fields: object) -> bytes:
+    return sse.encode({"type": kind, **fields}, kind.encode())
+
+
+class MessagesWriter(Writer):
+    def __init__(self, request: Json, manner: Manner, chat_usage: ChatUsage) -> None:
+        super().__init__(request, manner, chat_usage)
+        self._message: Json = {}
+        self._blocks: list[Json] = []
+        self._open_blocks: dict[int, Json] = {}
+        self._pieces: list[str] = []
+
+    @staticmethod
+    def envelope(error: ApiError) -> Json:
+        status = error.fault.status
+        kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
+        message = error.message
+        if error.fault is Fault.BLOCKED:
+            kind = "policy_blocked"
+        elif error.fault is Fault.CONTEXT_OVERFLOW and "prompt is too long" not in message:
+            message = f"prompt is too long: {message}"  # the words on which Claude Code compacts
+        return {"type": "error", "error": {"type": kind, "message": message, "code": error.code}}
+
+    def heartbeat(self) -> bytes:
+        return _event("ping")
+
+    def fail(self, error: ApiError) -> bytes:
+        return sse.encode(self.envelope(error), b"error")
+
+    def block(self, error: ApiError, usage: Meters | None) -> bytes:
+        out = b"" if self._message else self._start("", "")
+        out += b"".join([self._stop_block(index) for index in list(self._open_blocks)])
+        if not (self._manner.blocks_as_error and self._request.get("stream")):
+            return out + self.finish(Finish(Stop.FILTER, usage))
+        # Claude Code repeats the request unless a text block has closed before the error.
+        if not self._blocks or self._blocks[-1]["type"] != "text":
+            out += self._start_block({"type": "text", "text": ""})
+            out += self._stop_block(len(self._blocks) - 1)
+        return out + self.fail(error)
+
+    def end(self) -> bytes:
+        return b"".join([frame.raw for frame in self._closing])
+
+    def finish(self, finish: Finish) -> bytes:
+        ending = {"stop_reason": _REASONS[finish.stop], "stop_sequence": finish.sequence}
+        # The SDKs need a count here even when none is known; the ledger's record says null.
+        counts = usage.to_messages(finish.usage) if finish.usage else {"output_tokens": 0}
+        self._message |= ending | {"usage": (self._message.get("usage") or {}) | counts}
+        return _event("message_delta", delta=ending, usage=counts) + _event("message_stop")
+
+    def whole(self) -> Json:
+        return {**self._message, "content": self._blocks}
+
+    def _pass(self, frame: Frame) -> bytes:
+        payload = frame.payload or {}
+        match payload.get("type"):
+            case "message_start":
+                self._message = payload["message"]
+            case "content_block_start":
+                self._blocks.append(payload["content_block"])
+                self._open_blocks[payload["index"]] = payload["content_block"]
+            case "content_block_stop":
+                self._open_blocks.pop(payload["index"], None)
+        return frame.raw
+
+    def _start(self, reply_id: str, model: str) -> bytes:
+        own_id = reply_id if reply_id.startswith("msg_") else ""
+        self._message = empty_message(own_id, model or self._request["model"])
+        return _event("message_start", message=self._message)
+
+    def _start_block(self, block: Json) -> bytes:
+        index = len(self._blocks)
+        self._blocks.append(block)
+        self._open_blocks[index] = block
+        return _event("content_block_start", index=index, content_block=block)
+
+    def _stop_block(self, index: int) -> bytes:
+        del self._open_blocks[index]
+        return _event("content_block_stop", index=index)
+
+    def _open(self, part: Part) -> bytes:
+        self._pieces = []
+        if part.kind is Kind.TOOL:
+            call = {"type": "tool_use", "id": part.call_id, "name": part.name, "input": {}}
+            return self._start_block(call)
+        return b""  # a block without text is invalid when it is sent back
+
+    def _delta(self, part: Part, text: str) -> bytes:
+        kind, field = _DELTAS[part.kind]
+        out = b""
+        if not self._open_blocks:
+            unsigned = {"signature": ""} if part.kind is Kind.REASONING else {}
+            out = self._start_block({"type": field, field: "", **unsigned})
+        if not self._request.get("stream"):
+            self._pieces.append(text)
+        delta = {"type": kind, field: text}
+        return out + _event("content_block_delta", index=len(self._blocks) - 1, delta=delta)
+
+    def _close(self, part: Part, whole: bool) -> bytes:
+        out = b""
+        if not self._open_blocks:
+            if not part.opaque:
+                return b""
+            out = self._start_block({"type": "redacted_thinking", "data": part.opaque})
+        index, block = len(self._blocks) - 1, self._blocks[-1]
+        text = "".join(self._pieces)
+        if block["type"] == "tool_use":
+            with contextlib.suppress(ValueError):  # cut short by the output limit
+                block["input"] = orjson.loads(text)
+        elif block["type"] == "text":
+            block["text"] = text
+        elif block["type"] == "thinking":
+            block |= {"thinking": text, "signature": part.opaque}
+            signature = {"type": "signature_delta", "signature": part.opaque}
+            out = _event("content_block_delta", index=index, delta=signature)
+        return out + self._stop_block(index)

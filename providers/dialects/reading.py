@@ -1,0 +1,119 @@
+"""What the three readers share: bytes in, frames with their meaning out."""
+
+from abc import ABC, abstractmethod
+
+from providers import sse
+from providers.errors import ApiError, Fault
+from providers.events import Delta, Event, Frame, Json, Progress
+from providers.runs import Shape
+
+# Misses allowed in a row before a stream's frames count as too unlike to read as runs.
+_PATIENCE = 4
+# What reading JSON of an unexpected shape raises.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+def _unreadable(cause: Exception) -> ApiError:
+    error = ApiError(Fault.UPSTREAM, "The provider sent a reply that cannot be read. Try again.")
+    error.__cause__ = cause
+    return error
+
+
+class Reader(Progress, ABC):
+    """Reads one reply. What it cannot read ends the reply, since it could not be checked."""
+
+    unreadable: ApiError | None = None
+
+    def __init__(self, choices: int = 1) -> None:
+        super().__init__()
+        self._choices = choices
+        self._buffer = sse.FrameBuffer()
+        self._shape: Shape | None = None
+        self._patience = _PATIENCE
+        self._frames: list[Frame] = []
+
+    def feed(self, data: bytes) -> list[Frame]:
+        frames = self._frames = []
+        try:
+            whole = self._buffer.feed(data)
+            start = 0
+            while start < len(whole) and not self.ended:
+                if self._shape and (run := self._shape.read(whole, start)):
+                    self._patience = _PATIENCE
+                    self.characters += len(run.events[0].text)  # type: ignore[union-attr]
+                    frames.append(run)
+                    start += len(run.raw)
+                else:
+                    end = whole.find(b"\n\n", start) + 2
+                    end = end if end > start + 1 else len(whole)
+                    self._read_frame(whole[start:end])
+                    start = end
+        except _MALFORMED as cause:
+            self.ended, self.unreadable = True, _unreadable(cause)
+        return frames
+
+    def feed_whole(self, body: bytes) -> list[Frame]:
+        """Reads a reply that was not streamed."""
+        self.ended = True
+        try:
+            payload = sse.decode(body)
+            # GLM reports some errors as a 200 with `success: false`.
+            if payload.get("error") or payload.get("success") is False:
+                self.failure = payload
+                return []
+            return [Frame(body.rstrip(), self._read_whole(payload), True, (), payload)]
+        except _MALFORMED as cause:
+            self.unreadable = _unreadable(cause)
+            return []
+
+    def feed_eof(self) -> None:
+        """The provider closed the stream in good order."""
+
+    def _read_frame(self, raw: bytes) -> None:
+        name, data = sse.fields(raw)
+        frame = Frame(raw)
+        if data.startswith(b"[DONE]"):
+            self._read_done()
+            return
+        if data.strip():
+            frame.payload = sse.decode(data)
+            frame.events = self._read(frame.payload, frame, name)
+            if self.failure is not None:
+                self.ended = True
+                return
+            self._learn_from(frame, raw)
+        elif raw.isspace():
+            return
+        self._frames.append(frame)
+
+    def _learn_from(self, frame: Frame, raw: bytes) -> None:
+        deltas = [event for event in frame.events if type(event) is Delta]
+        for delta in deltas:
+            self.characters += len(delta.text)
+        only_text = len(frame.events) == len(deltas) == 1 and deltas[0].path
+        if only_text and frame.raw is raw and self.stop is None and self._patience:
+            self._patience -= 1
+            self._shape = Shape.of(frame, deltas[0])
+        elif frame.events or frame.closing:
+            self._shape = None
+
+    def _supply(self, payload: Json) -> None:
+        """Reads an event that the provider owed but left out, as if it had come first."""
+        self._read_frame(sse.encode(payload, payload["type"].encode()))
+
+    def _read_done(self) -> None:
+        """Only Chat gives `[DONE]` a meaning."""
+
+    @abstractmethod
+    def _read(self, payload: Json, frame: Frame, name: bytes) -> list[Event]:
+        """The events in one frame. May mark the frame as closing, or repair its bytes."""
+
+    @abstractmethod
+    def _read_whole(self, payload: Json) -> list[Event]: ...
+
+
+def text_at(holder: Json, name: str) -> str:
+    text = holder.get(name) or ""
+    if not isinstance(text, str):
+        raise TypeError(f"{name} is not text")
+    return text

@@ -1,0 +1,77 @@
+"""Server-sent events by the WHATWG rules: bytes to frames and back, without I/O."""
+
+import codecs
+from typing import Any
+
+import orjson
+
+MAX_FRAME_BYTES = 32 << 20
+DONE = b"data: [DONE]\n\n"
+COMMENT = b": keep-alive\n\n"
+
+
+class FrameBuffer:
+    """Joins network reads into whole frames, each line ending in a line feed alone."""
+
+    def __init__(self) -> None:
+        self._partial = bytearray()
+        self._after_return = False
+        self._at_start = True
+
+    def feed(self, data: bytes) -> bytes:
+        """Returns every frame that `data` completes. A frame cut off by the end is never given."""
+        if self._after_return or b"\r" in data:
+            data = self._with_line_feeds(data)
+        if self._partial or not data.endswith(b"\n\n"):
+            data = self._completed_by(data)
+        if self._at_start and data:
+            self._at_start = False
+            return data.removeprefix(codecs.BOM_UTF8)
+        return data
+
+    def _with_line_feeds(self, data: bytes) -> bytes:
+        if self._after_return:
+            data = data.removeprefix(b"\n")
+        self._after_return = data.endswith(b"\r")
+        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+    def _completed_by(self, data: bytes) -> bytes:
+        partial = self._partial
+        unsearched = max(len(partial) - 1, 0)
+        partial += data
+        last_break = partial.rfind(b"\n\n", unsearched)
+        if last_break < 0:
+            if len(partial) > MAX_FRAME_BYTES:
+                raise ValueError(f"a frame is over {MAX_FRAME_BYTES >> 20} MiB")
+            return b""
+        whole = bytes(partial[: last_break + 2])
+        del partial[: last_break + 2]
+        return whole
+
+
+def fields(frame: bytes) -> tuple[bytes, bytes]:
+    """A frame's event name and data, each empty when absent."""
+    event = b""
+    data = []
+    for line in frame.split(b"\n"):
+        if line.startswith(b"data:"):
+            data.append(line[5:].removeprefix(b" "))
+        elif line.startswith(b"event:"):
+            event = line[6:].removeprefix(b" ")
+    return event, b"\n".join(data)
+
+
+def decode(data: bytes) -> Any:
+    return orjson.loads(data.decode(errors="replace"))
+
+
+def encode(payload: object, event: bytes = b"") -> bytes:
+    if event:
+        return b"event: %b\ndata: %b\n\n" % (event, orjson.dumps(payload))
+    return b"data: %b\n\n" % orjson.dumps(payload)
+
+
+def last_frame_start(frames: bytes, end: int) -> int:
+    """Where the last frame of `frames[:end]` begins."""
+    previous_break = frames.rfind(b"\n\n", 0, end - 2)
+    return previous_break + 2 if previous_break >= 0 else 0

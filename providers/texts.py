@@ -1,0 +1,81 @@
+"""Finds the text in JSON that no dialect has a name for."""
+
+import hashlib
+import json
+import re
+from collections.abc import Container, Iterator
+
+from providers.events import Aside, Json, Path
+
+# Names of strings that hold an id, a tag or encoded bytes, where a pattern could only misfire.
+OPAQUE = frozenset(
+    {
+        "call_id",
+        "container_id",
+        "encrypted_content",
+        "encrypted_index",
+        "file_id",
+        "id",
+        "item_id",
+        "obfuscation",
+        "partial_image_b64",
+        "role",
+        "signature",
+        "status",
+        "tool_call_id",
+        "tool_use_id",
+        "type",
+    }
+)
+_STRAY_BACKSLASH = re.compile(r"\\(?![/bfnrt]|u[0-9a-fA-F]{4})")
+_LENIENT = json.JSONDecoder(strict=False)
+_FINGERPRINT = "signature:"
+
+
+def asides(node: object, path: Path, skip: Container[str] = ()) -> Iterator[Aside]:
+    """Every readable string under `node`, but for its own fields named in `skip`."""
+    if isinstance(node, str):
+        if node:
+            yield Aside(node, path)
+    elif isinstance(node, list):
+        for index, child in enumerate(node):
+            yield from asides(child, (*path, index))
+    elif isinstance(node, dict):
+        for name, child in node.items():
+            if not child or name in skip or (name in OPAQUE and isinstance(child, str)):
+                continue
+            if name == "logprobs" and isinstance(child, list):
+                yield Aside(spelled_by(child), ())
+                yield from alternatives(child)
+            else:
+                yield from asides(child, (*path, name))
+
+
+def spelled_by(logprobs: list[Json]) -> str:
+    return "".join([entry["token"] for entry in logprobs])
+
+
+def alternatives(logprobs: list[Json]) -> list[Aside]:
+    """The tokens that were not chosen, one a line, since they do not follow each other."""
+    tokens = [other["token"] for entry in logprobs for other in entry.get("top_logprobs") or ()]
+    return [Aside("\n".join(tokens), ())] if tokens else []
+
+
+def unescaped(arguments: str) -> str:
+    """Tool arguments as the tool will read them, even if the JSON is cut short or invalid."""
+    if "\\" not in arguments:
+        return arguments
+    bare = arguments.replace("\\\\", "\\u005c").replace('\\"', '"')
+    quoted = _STRAY_BACKSLASH.sub(r"\\u005c", bare).replace('"', '\\"')
+    text: str = _LENIENT.decode(f'"{quoted}"')
+    # Half a surrogate pair cannot be encoded for scanning.
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def fingerprint(signature: str) -> str:
+    """A short name for signed or encrypted reasoning, by which its issuer is remembered."""
+    return _FINGERPRINT + hashlib.blake2b(signature[-256:].encode(), digest_size=12).hexdigest()
+
+
+def is_fingerprint(name: str) -> bool:
+    return name.startswith(_FINGERPRINT)
