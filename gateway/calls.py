@@ -1,0 +1,189 @@
+"""One call to a provider, over HTTP or to a local model, read as batches of frames."""
+
+import asyncio
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Mapping
+
+import aiohttp
+
+from gateway.upstream import MAX_BODY_BYTES, Upstream, read_body, refusal, retry_after
+from providers.dialects.reading import Reader
+from providers.errors import ApiError, Fault
+from providers.events import Event, Finish, Frame, Progress
+from providers.failures import explain
+
+MAX_STREAM_BYTES = 256 << 20
+# How long a finished reply's connection may wait for its last bytes, so that it can be reused.
+_REUSE_SECONDS = 1.0
+# The provider's headers that reach the client. No other crosses.
+_REPLY_HEADERS = ("x-codex-turn-state", "x-reasoning-included")
+
+
+def _ended_early() -> ApiError:
+    return ApiError(Fault.UPSTREAM, "The provider's reply ended early. Try again.")
+
+
+class Call(ABC):
+    progress: Progress
+    # Set when the reply has ended badly. The frames before the fault are still given.
+    error: ApiError | None = None
+
+    @abstractmethod
+    async def open(self, *, outlive_caller: bool = False) -> Mapping[str, str]:
+        """Returns headers for the client. With `outlive_caller`, `drain` can follow a cancel."""
+
+    @abstractmethod
+    async def read(self) -> list[Frame]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    async def drain(self, idle_seconds: float) -> None:
+        """Reads on, for the sake of the usage alone."""
+        with contextlib.suppress(ApiError, TimeoutError):
+            while not self.progress.ended and self.progress.usage is None:
+                async with asyncio.timeout(idle_seconds):
+                    await self.read()
+
+    def _end(self, error: ApiError | None = None) -> None:
+        self.progress.ended = True
+        self.error = error or (None if self.progress.stop else _ended_early())
+
+
+class HttpCall(Call):
+    def __init__(
+        self,
+        upstream: Upstream,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        reader: Reader,
+        *,
+        streamed: bool,
+        secrets: tuple[str, ...],
+    ) -> None:
+        self.progress = self._reader = reader
+        self._upstream = upstream
+        self._request: tuple[str, Mapping[str, str], bytes] | None = url, headers, body
+        self._streamed = streamed
+        self._secrets = secrets
+        self._response: aiohttp.ClientResponse | None = None
+        self._opening: asyncio.Task[Mapping[str, str]] | None = None
+        self._whole = bytearray()
+
+    async def open(self, *, outlive_caller: bool = False) -> Mapping[str, str]:
+        if not outlive_caller:
+            return await self._open()
+        self._opening = asyncio.create_task(self._open())
+        return await asyncio.shield(self._opening)
+
+    async def _open(self) -> Mapping[str, str]:
+        assert self._request
+        request, self._request = self._request, None
+        try:
+            response = self._response = await self._upstream.post(*request)
+            if response.status != 200:
+                raise await refusal(response, self._secrets)
+            if self._streamed and "json" in response.headers.get("Content-Type", ""):
+                self._reader.feed_whole(await read_body(response, MAX_BODY_BYTES))
+                self._conclude()
+                raise self.error or ApiError(Fault.UPSTREAM, "The provider did not stream.")
+        except ApiError as error:
+            self._end(error)
+            raise
+        return {name: response.headers[name] for name in _REPLY_HEADERS if name in response.headers}
+
+    async def drain(self, idle_seconds: float) -> None:
+        if self._opening:
+            await asyncio.wait([self._opening], timeout=idle_seconds)
+        if self._response and (not self._opening or self._opening.done()):
+            await super().drain(idle_seconds)
+
+    async def read(self) -> list[Frame]:
+        assert self._response
+        content, reader = self._response.content, self._reader
+        try:
+            data = await content.readany()
+        except (aiohttp.ClientError, OSError, RuntimeError):
+            self._end(_ended_early())
+            return []
+        if content.total_bytes > (MAX_STREAM_BYTES if self._streamed else MAX_BODY_BYTES):
+            self._end(ApiError(Fault.UPSTREAM, "The provider's reply is too large."))
+            return []
+        if not self._streamed:
+            self._whole += data
+            frames = reader.feed_whole(bytes(self._whole)) if content.at_eof() else []
+        elif data:
+            frames = reader.feed(data)
+        else:
+            reader.feed_eof()
+            frames = []
+            if not reader.ended:
+                self._end(_ended_early())
+                return []
+        if reader.ended:
+            self._conclude()
+        return frames
+
+    def _conclude(self) -> None:
+        assert self._response
+        failure = self._reader.failure
+        if failure is None:
+            self._end(self._reader.unreadable)
+        else:
+            self._end(explain(200, failure, self._secrets, retry_after(self._response)))
+
+    def close(self) -> None:
+        if self._opening and not self._opening.cancel() and not self._opening.cancelled():
+            self._opening.exception()  # already in `self.error`
+        response = self._response
+        if response is None or response.closed:
+            return
+        if self.progress.ended and not self.error:
+            asyncio.get_running_loop().call_later(_REUSE_SECONDS, response.close)
+        else:
+            response.close()
+
+
+class LocalCall(Call):
+    def __init__(self, reply: AsyncGenerator[list[Event] | Finish, None]) -> None:
+        self.progress = Progress()
+        # The model runs in a task of its own, so that a client leaving need not end it.
+        self._batches: asyncio.Queue[list[Event] | Finish | ApiError] = asyncio.Queue(1)
+        self._reply = reply
+        self._task: asyncio.Task[None] | None = None
+
+    async def open(self, *, outlive_caller: bool = False) -> Mapping[str, str]:
+        self._task = asyncio.create_task(self._generate())
+        return {}
+
+    async def _generate(self) -> None:
+        error = _ended_early()
+        try:
+            async with contextlib.aclosing(self._reply):
+                async for batch in self._reply:
+                    await self._batches.put(batch)
+        except ApiError as failure:
+            error = failure
+        except Exception as cause:
+            error.__cause__ = cause
+        await self._batches.put(error)
+
+    async def read(self) -> list[Frame]:
+        batch = await self._batches.get()
+        progress = self.progress
+        if isinstance(batch, list):
+            progress.characters += sum(len(getattr(event, "text", "")) for event in batch)
+            return [Frame(b"", (event,)) for event in batch]
+        if isinstance(batch, ApiError):
+            self._end(batch)
+        else:
+            progress.stop, progress.stop_sequence = batch.stop, batch.sequence
+            progress.usage = batch.usage
+            self._end()
+        return []
+
+    def close(self) -> None:
+        if self._task:
+            self._task.cancel()

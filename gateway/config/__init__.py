@@ -1,0 +1,16 @@
+"""The configuration file, and the models and routes that it adds up to."""
+
+from gateway.config.catalog import Model, Route
+from gateway.config.file import ConfigError, Prompt, ServerSettings
+from gateway.config.load import Config, load_config, reloaded
+
+__all__ = [
+    "Config",
+    "ConfigError",
+    "Model",
+    "Prompt",
+    "Route",
+    "ServerSettings",
+    "load_config",
+    "reloaded",
+]

@@ -1,0 +1,265 @@
+"""Works out every model that is served, and the routes to it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from attrs import evolve, field, frozen
+
+from gateway.config.file import (
+    ConfigError,
+    ModelSettings,
+    ProviderSettings,
+    Settings,
+    TargetSettings,
+    unknown,
+)
+from policies.pricing import Price, builtin_model, builtin_models, parse_price
+from providers.events import Api
+from providers.request import EFFORTS
+from providers.rules import Rules, rules_for
+from providers.vendors import VENDORS, Vendor, aliases_of
+
+# Reserved for a request with no cap, when nothing says how much its model can write.
+ASSUMED_MAX_OUTPUT = 32_768
+_ECHO = ModelSettings(
+    [TargetSettings("echo")], {"input": "0.10", "output": "0.40"}, max_output_tokens=131_072
+)
+_AZURE_ENDPOINT = "AZURE_OPENAI_ENDPOINT"
+_ENABLE_COMPOSER = (
+    "The operator can enable it: install guard-gateway[composer], set CURSOR_API_KEY, and add "
+    '[providers.cursor] with kind = "composer" to the config file. Cursor\'s terms restrict resale.'
+)
+
+
+@frozen(eq=False)
+class Route:
+    """One way to reach a model: a provider, one of its credentials, and its own id for it."""
+
+    # Names the credential, never holds it. Ids and signed reasoning belong to an account.
+    account: str
+    name: str
+    provider: str
+    kind: str
+    vendor: Vendor
+    model: str
+    api_key: str = field(repr=False)
+    credentials: Mapping[str, str] = field(repr=False)
+    base_url: str | None
+    # The native APIs, best bridge target first.
+    urls: Mapping[Api, str]
+    price: Price
+    rules: Rules
+    effort: str | None
+    # Lower ranks are tried first. Within a rank, load is spread by weight.
+    rank: int
+    weight: float
+
+
+@frozen
+class Model:
+    name: str
+    routes: tuple[Route, ...]
+    max_output_tokens: int
+    knows_max_output: bool
+    context_tokens: int | None
+    retries: int
+    takes_output_cap: bool
+
+    def routes_of(self, kind: str) -> list[Route]:
+        return [route for route in self.routes if route.kind == kind]
+
+
+@frozen
+class _Provider:
+    name: str
+    kind: str
+    settings: ProviderSettings
+    base_url: str | None
+    # By the variable that each came from. Empty if none of them is set.
+    keys: dict[str, str] = field(repr=False)
+    variables: tuple[str, ...]
+
+    def urls(self, model: str) -> dict[Api, str]:
+        vendor, settings = VENDORS[self.kind], self.settings
+        base = (self.base_url or "").rstrip("/")
+        urls = {api: vendor.url(base, api) for api in settings.apis or vendor.apis}
+        if settings.api_version and Api.CHAT in urls:
+            deployment = f"/deployments/{quote(model, safe='')}/"
+            urls[Api.CHAT] = urls[Api.CHAT].replace("/openai/v1/", "/openai" + deployment)
+            urls[Api.CHAT] += f"?api-version={quote(settings.api_version)}"
+        return urls | {api: base + path for api, path in settings.paths.items() if api in urls}
+
+
+class Catalog:
+    def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
+        self.models: dict[str, Model] = {}
+        self.unavailable: dict[str, str] = {}
+        self.prices: dict[str, Price] = {}
+        self.warnings: list[str] = []
+        self._environ = environ
+        self._providers = {name: self._provider(name, s) for name, s in settings.providers.items()}
+        self._add_usual_providers()
+        built_in = dict(self._built_in_models())
+        for name, model in (built_in | settings.models).items():
+            usual = built_in.get(name) if name in settings.models else None
+            if usual and model.targets is None:
+                model = _over(usual, model)
+            if model.enabled:
+                self._add_model(name, model)
+            else:
+                self.unavailable[name] = "The operator has switched it off."
+
+    def _provider(self, name: str, settings: ProviderSettings) -> _Provider:
+        kind = settings.kind or name
+        if kind not in VENDORS:
+            raise ConfigError(f"providers.{name}.kind: {unknown('kind', kind, list(VENDORS))}")
+        vendor = VENDORS[kind]
+        base_url = settings.base_url or vendor.base_url
+        if kind == "azure":
+            base_url = base_url or self._environ.get(_AZURE_ENDPOINT)
+        if (base_url or not vendor.local) and not _is_web_address(base_url or ""):
+            raise ConfigError(
+                f"providers.{name}.base_url: must be like https://host or a longer base"
+            )
+        if settings.apis is not None and (vendor.local or not settings.apis):
+            problem = f"cannot be set for kind {kind}" if vendor.local else "cannot be empty"
+            raise ConfigError(f"providers.{name}.apis: {problem}")
+        named = settings.api_key_env
+        variables = tuple([named] if isinstance(named, str) else named or vendor.key_variables)
+        keys = {v: key for v in variables if (key := self._environ.get(v, "").strip())}
+        if not named:
+            keys = dict(list(keys.items())[:1])  # the usual variables are names for one key
+        for variable in variables:
+            if not variable.isidentifier():
+                raise ConfigError(f"providers.{name}.api_key_env: must name a variable, not a key")
+            if not keys.get(variable, "").isprintable() or not keys.get(variable, "").isascii():
+                raise ConfigError(f"{variable} holds a character that no key has; copy it again")
+            if variable not in keys and (named or (not keys and variable == variables[0])):
+                self.warnings.append(f"providers.{name}: {variable} is not set")
+        return _Provider(name, kind, settings, base_url, keys if variables else {"": ""}, variables)
+
+    def _add_usual_providers(self) -> None:
+        configured = {provider.kind for provider in self._providers.values()}
+        for kind, vendor in VENDORS.items():
+            if kind in configured or kind in self._providers or kind in ("composer", "compatible"):
+                continue
+            has_key = any(self._environ.get(name, "").strip() for name in vendor.key_variables)
+            if kind == "azure" and has_key and not self._environ.get(_AZURE_ENDPOINT):
+                self.warnings.append(f"Azure is not enabled, because {_AZURE_ENDPOINT} is not set")
+            elif has_key or not vendor.key_variables:
+                self._providers[kind] = self._provider(kind, ProviderSettings(kind))
+
+    def _built_in_models(self) -> Iterator[tuple[str, ModelSettings]]:
+        """Each comes from the first provider of its kind. OpenAI's goes before Azure's."""
+        served = {"echo"}
+        if "echo" in self._providers:
+            yield "echo", _ECHO
+        for kind, vendor in VENDORS.items():
+            providers = [p for p in self._providers.values() if p.kind == kind and p.keys]
+            names = {model: (model, None) for model in builtin_models(kind)}
+            for name, (model, effort) in (names | aliases_of(kind, names)).items():
+                if providers and name not in served:
+                    served.add(name)
+                    self.unavailable.pop(name, None)
+                    target = TargetSettings(providers[0].name, model, effort=effort)
+                    yield name, ModelSettings([target])
+                elif name not in served:
+                    advice = f"The operator can enable it by setting {vendor.key_variables[0]}."
+                    self.unavailable.setdefault(name, _ENABLE_COMPOSER if vendor.local else advice)
+
+    def _add_model(self, name: str, settings: ModelSettings) -> None:
+        if not settings.targets:
+            if settings.targets is None and name in self.unavailable:
+                return
+            raise ConfigError(f"models.{name}.targets: is required")
+        weighted = any(target.weight for target in settings.targets)
+        routes: list[Route] = []
+        for position, target in enumerate(settings.targets):
+            shares_load = weighted and target.weight != 0
+            routes += self._routes(name, settings, position, rank=-1 if shares_load else position)
+        if not routes:
+            self.unavailable[name] = "The operator has not set its provider's key."
+            return
+        known = [size for route in routes if (size := builtin_model(route.kind, route.model))]
+        most = settings.max_output_tokens or min((s.max_output_tokens for s in known), default=None)
+        context = max(s.context_tokens for s in known) if len(known) == len(routes) else None
+        self.unavailable.pop(name, None)
+        self.models[name] = Model(
+            name,
+            tuple(routes),
+            most or ASSUMED_MAX_OUTPUT,
+            most is not None,
+            settings.context_tokens or context,
+            settings.retries,
+            all(route.vendor.takes_output_cap for route in routes),
+        )
+
+    def _routes(self, name: str, settings: ModelSettings, position: int, rank: int) -> list[Route]:
+        assert settings.targets
+        target, place = settings.targets[position], f"models.{name}.targets[{position}]"
+        provider = self._providers.get(target.provider)
+        if provider is None and target.provider in VENDORS.keys() - {"composer", "compatible"}:
+            self.warnings.append(f"{place}: the key of {target.provider} is not set")
+            return []
+        if provider is None:
+            raise ConfigError(
+                f"{place}: {unknown('provider', target.provider, [*self._providers])}"
+            )
+        if target.effort not in (None, *EFFORTS):
+            raise ConfigError(f"{place}.effort: must be one of {', '.join(EFFORTS)}")
+        model, vendor = target.model or name, VENDORS[provider.kind]
+        price = _price(name, target.price or settings.price, provider.kind, model)
+        self.prices.setdefault(model, price)
+        return [
+            Route(
+                account=f"{provider.name}/{variable}",
+                name=f"{provider.name}/{variable}/{model}",
+                provider=provider.name,
+                kind=provider.kind,
+                vendor=vendor,
+                model=model,
+                api_key=key,
+                credentials=vendor.credentials(key),
+                base_url=provider.base_url,
+                urls=provider.urls(model),
+                price=price,
+                rules=rules_for(provider.kind, model),
+                effort=target.effort,
+                rank=rank,
+                weight=(target.weight or 1) / len(provider.keys),
+            )
+            for variable, key in provider.keys.items()
+        ]
+
+
+def _over(usual: ModelSettings, own: ModelSettings) -> ModelSettings:
+    return evolve(
+        own,
+        targets=usual.targets,
+        price=own.price or usual.price,
+        max_output_tokens=own.max_output_tokens or usual.max_output_tokens,
+    )
+
+
+def _price(name: str, table: Mapping[str, Any] | None, kind: str, model: str) -> Price:
+    if table is not None:
+        try:
+            return parse_price(table)
+        except ValueError as error:
+            raise ConfigError(f"models.{name}: {error}") from None
+    if known := builtin_model(kind, model):
+        return known.price
+    raise ConfigError(
+        f"models.{name}.price: is required, since Guard has no price for {model!r}. "
+        'Give dollars per million tokens: price = { input = "3", output = "15" }'
+    )
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        plain = not (parts.query or parts.fragment or parts.username) and parts.port != 0
+    except ValueError:
+        return False
+    return plain and parts.scheme in ("http", "https") and bool(parts.hostname) and " " not in url

@@ -1,0 +1,103 @@
+"""Joins the file, the environment and the built-in defaults into one checked configuration."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import platformdirs
+from attrs import field, frozen
+
+from gateway.config.catalog import Catalog, Model
+from gateway.config.file import (
+    ConfigError,
+    Prompt,
+    ServerSettings,
+    Settings,
+    read_settings,
+    unknown,
+)
+from policies import guardrails
+from policies.pricing import Price
+
+_SQLITE = "sqlite:///"
+_POSTGRES = ("postgresql://", "postgres://")
+
+
+@frozen
+class Config:
+    path: Path | None
+    environ: Mapping[str, str] = field(repr=False)
+    server: ServerSettings
+    database: str = field(repr=False)
+    # Where settlements wait while the database is away.
+    spool_dir: Path
+    models: Mapping[str, Model]
+    # Why each known model that is not served is not, in words for its caller.
+    unavailable: Mapping[str, str]
+    # By the provider's own model id, for replies that consulted a second model.
+    prices: Mapping[str, Price]
+    deployments: Mapping[str, str]
+    prompts: Mapping[str, Prompt]
+    guardrails: Mapping[str, guardrails.Config]
+    warnings: tuple[str, ...]
+
+
+def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
+    """Raises ConfigError, naming the file and the setting."""
+    try:
+        settings = read_settings(path) if path else Settings()
+        return _build(settings, path, environ)
+    except ValueError as error:
+        raise ConfigError(f"{path}: {error}" if path else str(error)) from None
+
+
+def reloaded(old: Config) -> Config:
+    new = load_config(old.path, old.environ)
+    if new.database != old.database:
+        raise ConfigError(f"{old.path}: server.database can change only with a restart")
+    return new
+
+
+def _build(settings: Settings, path: Path | None, environ: Mapping[str, str]) -> Config:
+    folder = path.resolve().parent if path else Path.cwd()
+    catalog = Catalog(settings, environ)
+    configs = guardrails.load_configs(settings.guardrails, folder)
+    known = [*catalog.models, *catalog.unavailable]
+    named = [(f"deployments.{name}", model) for name, model in settings.deployments.items()]
+    named += [(f"guardrails.{n}", m) for n, config in configs.items() for m in config.judge_models]
+    for setting, model in named:
+        if model not in known:
+            raise ConfigError(f"{setting}: {unknown('model', model, known)}")
+        if model not in catalog.models:
+            catalog.warnings.append(
+                f"{setting}: {model} is not served. {catalog.unavailable[model]}"
+            )
+    database = _database(environ.get("GUARD_DATABASE") or settings.server.database, folder)
+    beside = Path(database.removeprefix(_SQLITE)) if database.startswith(_SQLITE) else None
+    return Config(
+        path,
+        environ,
+        settings.server,
+        database,
+        beside.with_name(beside.name + "-spool") if beside else data_folder() / "spool",
+        catalog.models,
+        catalog.unavailable,
+        catalog.prices,
+        settings.deployments,
+        settings.prompts,
+        configs,
+        tuple(catalog.warnings),
+    )
+
+
+def data_folder() -> Path:
+    return platformdirs.user_data_path("guard", appauthor=False)
+
+
+def _database(url: str | None, folder: Path) -> str:
+    if url is None:
+        return _SQLITE + str(data_folder() / "guard.db")
+    if url.startswith(_SQLITE) and url != _SQLITE:
+        return _SQLITE + str(folder / Path(url.removeprefix(_SQLITE)).expanduser())
+    if not url.startswith(_POSTGRES):
+        raise ConfigError("server.database: must be sqlite:///FILE or postgresql://HOST/NAME")
+    return url

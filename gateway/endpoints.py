@@ -1,0 +1,153 @@
+"""The routes that a key calls."""
+
+import asyncio
+
+import orjson
+from aiohttp import web
+
+from gateway.bodies import Body
+from gateway.config import Model
+from gateway.exchange import Exchange
+from gateway.limits import take_turn
+from gateway.passages import encode_body, headers_for, native_body, passed_headers
+from gateway.plan import Plan, find_model, inspection_for, make_plan, unknown_config
+from gateway.screening import screen
+from gateway.transports.http import HttpSink
+from gateway.upstream import read_body, refusal
+from gateway.visits import Visit
+from policies.guardrails import Stage, UnknownConfig
+from providers.dialects.intake import field
+from providers.dialects.table import MESSAGES
+from providers.errors import ApiError, Fault, invalid
+from providers.events import Json
+
+USAGE_PAGE, MAX_USAGE_PAGE = 50, 1000
+_COUNT_SECONDS = 30
+
+
+async def generate(visit: Visit) -> web.StreamResponse:
+    with Body(visit.hub) as body:
+        request = await body.read(visit.request)
+        if deployment := visit.request.match_info.get("deployment"):
+            request["model"] = deployment
+        streamed = request.get("stream") is True
+        visit.record.transport = "sse" if streamed else "json"
+        sink = HttpSink(visit.request, visit.headers, streamed=streamed)
+        await Exchange(visit.hub, visit.caller, sink, visit.record).run(request, body.size)
+        return sink.response
+
+
+async def list_models(visit: Visit) -> web.Response:
+    key, kind = visit.caller.key, visit.caller.prefix.only_kind
+    models = [
+        _model_entry(model)
+        for name, model in sorted(visit.hub.config.models.items())
+        if (key.models is None or name in key.models) and (not kind or model.routes_of(kind))
+    ]
+    first, last = (models[0]["id"], models[-1]["id"]) if models else (None, None)
+    page = {"has_more": False, "first_id": first, "last_id": last}
+    return visit.json({"object": "list", "data": models, **page})
+
+
+async def show_model(visit: Visit) -> web.Response:
+    caller, name = visit.caller, visit.request.match_info["model"]
+    return visit.json(_model_entry(find_model(visit.hub.config, caller.key, caller.prefix, name)))
+
+
+def _model_entry(model: Model) -> Json:
+    """Has the fields of both OpenAI's and Anthropic's model objects."""
+    return {
+        "id": model.name,
+        "object": "model",
+        "type": "model",
+        "display_name": model.name,
+        "owned_by": model.routes[0].kind,
+        "created": 0,
+        "created_at": "1970-01-01T00:00:00Z",
+        "max_tokens": model.max_output_tokens,
+        "max_input_tokens": model.context_tokens,
+    }
+
+
+async def count_tokens(visit: Visit) -> web.Response:
+    hub = visit.hub
+    with Body(hub) as body:
+        request = await body.read(visit.request)
+        inspection = inspection_for(hub, visit.caller, request)
+        try:
+            plan = await make_plan(hub, visit.caller, request, body.size)
+            visit.record.model = plan.model.name
+            await take_turn(hub.ledger, visit.caller, visit.headers)
+            await screen(hub, plan, inspection, visit.record)
+        finally:
+            hub.finish_inspection(inspection, visit.record)
+        if counted := await _providers_count(visit, plan):
+            return visit.json(counted)
+    visit.headers["x-guard-estimated"] = "true"
+    return visit.json({"input_tokens": plan.intake.input_estimate(), "estimated": True})
+
+
+async def _providers_count(visit: Visit, plan: Plan) -> Json | None:
+    """None where the provider cannot count."""
+    hub = visit.hub
+    route = hub.router.order(plan.history.routes, None)[0]
+    if MESSAGES.api not in route.urls:
+        return None
+    visit.record.provider = route.provider
+    url = route.urls[MESSAGES.api] + "/count_tokens"
+    headers = headers_for(route, MESSAGES, passed_headers(plan))
+    body = encode_body(native_body(hub, plan, route))
+    try:
+        async with (
+            asyncio.timeout(_COUNT_SECONDS),
+            await hub.upstream.post(url, headers, body) as response,
+        ):
+            if response.status in (404, 405, 501):
+                return None
+            if response.status != 200:
+                raise await refusal(response, (route.api_key,))
+            counted = orjson.loads(await read_body(response, 1 << 16))
+    except (TimeoutError, ValueError):
+        return None
+    return counted if isinstance(counted, dict) and "input_tokens" in counted else None
+
+
+async def usage(visit: Visit) -> web.Response:
+    query = visit.request.query
+    limit = query.get("limit", str(USAGE_PAGE))
+    if not (limit.isdecimal() and len(limit) < 9 and 1 <= int(limit) <= MAX_USAGE_PAGE):
+        raise invalid("limit", f"must be from 1 to {MAX_USAGE_PAGE}")
+    await visit.hub.ledger.flush()
+    try:
+        page = await visit.hub.ledger.key_usage(visit.caller.key, int(limit), query.get("after"))
+    except ValueError:
+        raise invalid("after", "must be the `next` of an earlier page") from None
+    return visit.json(page)
+
+
+async def check_text(visit: Visit) -> web.Response:
+    hub, key = visit.hub, visit.caller.key
+    with Body(hub) as body:
+        request = await body.read(visit.request)
+        text = field(request, "text", str, required=True)
+        config_id = field(request, "config_id", str) or key.guardrails
+        stage = field(request, "stage", str, required=True)
+        if stage not in list(Stage):
+            raise invalid("stage", f"must be one of {', '.join(Stage)}")
+        await take_turn(hub.ledger, visit.caller, visit.headers)
+        try:
+            result = await hub.scheduler.check(
+                key.tenant, key.guardrails, config_id, Stage(stage), text
+            )
+        except UnknownConfig as unknown:
+            raise unknown_config(unknown, key, "config_id") from None
+    findings = [
+        {"check": found.check, "label": found.label, "start": found.start, "end": found.end}
+        for found in result.findings
+    ]
+    return visit.json({"action": result.action, "text": result.text, "findings": findings})
+
+
+async def no_socket(visit: Visit) -> web.Response:
+    """Codex falls back to HTTP at once on a 426, and only after seven tries on anything else."""
+    raise ApiError(Fault.NO_SOCKET, "There is no WebSocket on this path. Use POST.")

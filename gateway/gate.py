@@ -1,0 +1,184 @@
+"""Queues a reply's frames, hands their text to the scheduler, and releases what it clears."""
+
+from collections import deque
+
+from attrs import Factory, define
+
+from policies.guardrails import Channel, OutputWatch, Ticket
+from providers.edits import rewrite, split_run
+from providers.events import Aside, Close, Delta, Frame, Kind, Open, Part, Start
+from providers.texts import unescaped
+
+
+@define
+class _Lane:
+    """A part whose text is checked as it streams."""
+
+    channel: Channel
+    released: int = 0
+    closed: bool = False
+
+
+@define
+class _Call:
+    """A tool call, checked and released only when whole, because clients run it on arrival."""
+
+    pieces: list[str] = Factory(list)
+    ticket: Ticket | None = None
+
+
+class Gate:
+    """Frames leave in the order they came, so one frame in doubt holds back those behind it."""
+
+    def __init__(self, watch: OutputWatch) -> None:
+        self._watch = watch
+        self._queue: deque[Frame] = deque()
+        self._lanes: dict[Part, _Lane] = {}
+        self._calls: dict[Part, _Call] = {}
+        self._masked_asides: set[int] = set()
+        self._last_aside = ("", "")
+
+    def push(self, frames: list[Frame]) -> list[Frame]:
+        """Checks new frames, and returns those that may go out now."""
+        watch = self._watch
+        for frame in frames:
+            for event in frame.events:
+                if type(event) is Delta:
+                    if lane := self._lanes.get(event.part):
+                        lane.closed = False
+                        lane.channel.feed(event.text, len(frame.pieces) or 1)
+                    else:
+                        self._calls[event.part].pieces.append(event.text)
+                elif type(event) is Open:
+                    self._open(event.part)
+                elif type(event) is Close:
+                    self._close(event.part)
+                elif type(event) is Aside:
+                    self._check_aside(event, frame)
+            if watch.blocked:
+                if _is_only_text(frame):
+                    self._queue.append(frame)
+                break
+            if watch.enforcing:
+                self._queue.append(frame)
+        return self.release() if watch.enforcing else frames
+
+    def close(self) -> None:
+        """The reply is complete: what is in doubt is judged as the end of the text."""
+        for part in (*self._lanes, *self._calls):
+            self._close(part)
+
+    def release(self) -> list[Frame]:
+        released = []
+        queue = self._queue
+        while queue:
+            frame = queue[0]
+            if not self._is_cleared(frame):
+                if frame.pieces and (halves := split_run(frame, self._cleared_length(frame))):
+                    released.append(self._let_out(halves[0]))
+                    queue[0] = halves[1]
+                break
+            released.append(self._let_out(queue.popleft()))
+        return released
+
+    def cut(self) -> list[Frame]:
+        """The reply stops here. Returns the cleared start of what is held; the rest is dropped."""
+        released = self.release()
+        frame = self._queue[0] if self._queue else None
+        self._queue.clear()
+        if frame and _is_only_text(frame):
+            delta = frame.events[-1]
+            assert isinstance(delta, Delta)
+            if delta.part in self._lanes and (length := self._cleared_length(frame)) > 0:
+                delta.text = delta.text[:length]
+                rewrite(self._let_out(frame))
+                released.append(frame)
+        return released
+
+    def _open(self, part: Part) -> None:
+        if part.kind is Kind.TOOL or part.name:
+            self._calls[part] = _Call()
+        else:
+            self._lanes[part] = _Lane(self._watch.channel(part.maskable))
+
+    def _close(self, part: Part) -> None:
+        if lane := self._lanes.get(part):
+            if not lane.closed:
+                lane.closed = True
+                lane.channel.close()
+        elif (call := self._calls[part]).ticket is None:
+            call.ticket = self._watch.check_tool(part.name, [unescaped("".join(call.pieces))])
+            call.pieces.clear()
+
+    def _check_aside(self, aside: Aside, frame: Frame) -> None:
+        if aside.repeats:
+            self._close(aside.repeats)
+        # Responses repeats its whole text four times in a row.
+        if aside.text != self._last_aside[0] or not aside.maskable:
+            self._last_aside = aside.text, self._watch.check_whole(aside.text, aside.maskable)
+        if self._last_aside[1] != aside.text:
+            aside.text = self._last_aside[1]
+            self._masked_asides.add(id(frame))
+
+    def _is_cleared(self, frame: Frame) -> bool:
+        needed: dict[Part, int] = {}
+        for event in frame.events:
+            if type(event) is Delta or type(event) is Open:
+                lane = self._lanes.get(event.part)
+                if lane is None:
+                    ticket = self._calls[event.part].ticket
+                    if ticket is None or not ticket.passed or self._watch.blocked:
+                        return False
+                elif type(event) is Delta:
+                    end = needed.get(event.part, lane.released) + len(event.text)
+                    if end > lane.channel.cleared:
+                        return False
+                    needed[event.part] = end
+        return True
+
+    def _cleared_length(self, frame: Frame) -> int:
+        delta = frame.events[-1]
+        lane = self._lanes.get(delta.part) if isinstance(delta, Delta) else None
+        return lane.channel.cleared - lane.released if lane else -1
+
+    def _let_out(self, frame: Frame) -> Frame:
+        masked = id(frame) in self._masked_asides if self._masked_asides else False
+        for event in frame.events:
+            if type(event) is Delta and (lane := self._lanes.get(event.part)):
+                start = lane.released
+                lane.released += len(event.text)
+                masks = lane.channel.masks
+                if masks and masks[0].start < lane.released:
+                    event.text, masked = _with_masks(event.text, start, lane.channel), True
+        if masked:
+            self._masked_asides.discard(id(frame))
+            rewrite(frame)
+        return frame
+
+
+def _is_only_text(frame: Frame) -> bool:
+    """Whether a frame can be cut short: one piece of text, after at most its own opening."""
+    *before, last = frame.events or (None,)
+    return (
+        type(last) is Delta
+        and bool(last.path or not frame.raw)
+        and not frame.closing
+        and all(type(e) is Start or (type(e) is Open and e.part is last.part) for e in before)
+    )
+
+
+def _with_masks(text: str, start: int, channel: Channel) -> str:
+    """A placeholder goes where its match began; the match's later pieces become empty."""
+    end = start + len(text)
+    pieces: list[str] = []
+    copied = start
+    masks = channel.masks
+    while masks and masks[0].start < end:
+        mask = masks[0]
+        if mask.start >= start:
+            pieces += (text[copied - start : mask.start - start], mask.text)
+        copied = min(mask.end, end)
+        if mask.end > end:
+            break
+        masks.popleft()
+    return "".join(pieces) + text[copied - start :]

@@ -1,0 +1,52 @@
+"""Asks a configured model a judge check's question, unguarded and at the operator's cost."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import orjson
+
+from gateway.config import Route
+from gateway.ownership import History
+from gateway.passages import passage_for
+from gateway.plan import Plan
+from gateway.prefixes import V1, Caller
+from policies.ledger import Key
+from providers.dialects.table import CHAT
+from providers.errors import ApiError
+
+if TYPE_CHECKING:
+    from gateway.hub import Hub
+
+# Room for a model that reasons before its one-line verdict.
+MAX_VERDICT_TOKENS = 4096
+_OPERATOR = Key(id="", tenant="", hint="", created=datetime.min)
+
+
+async def ask_model(hub: "Hub", name: str, system: str, text: str) -> str:
+    model = hub.config.models[name]
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": text}]
+    body = {"model": name, "messages": messages}
+    caller = Caller(_OPERATOR, V1, CHAT, {})
+    plan = Plan(caller, model, body, CHAT.intake(body), len(text), History(model.routes))
+    *preferred, last = hub.router.order(model.routes, None)
+    for route in preferred:
+        try:
+            return await _ask(hub, plan, route)
+        except ApiError as error:
+            hub.router.failed(route, error)
+    return await _ask(hub, plan, last)
+
+
+async def _ask(hub: "Hub", plan: Plan, route: Route) -> str:
+    passage = passage_for(hub, plan, route)
+    call = await passage.call(min(MAX_VERDICT_TOKENS, plan.max_output))
+    try:
+        await call.open()
+        while not call.progress.ended:
+            passage.render(await call.read())
+    finally:
+        call.close()
+    if call.error:
+        raise call.error
+    reply = orjson.loads(await passage.conclude(call.progress))
+    return str(reply["choices"][0]["message"]["content"] or "")

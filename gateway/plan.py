@@ -1,0 +1,222 @@
+"""Turns a caller's body into a plan: which model, which routes, and what is sent."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from attrs import Factory, define
+
+from gateway.config import Config, Model, Route
+from gateway.ownership import History
+from gateway.prefixes import Caller, Prefix
+from policies.guardrails import Inspection, UnknownConfig
+from policies.ledger import Key, Quote
+from policies.pricing import Price
+from providers.dialects.intake import Intake, field
+from providers.dialects.table import RESPONSES
+from providers.errors import ApiError, Fault, invalid
+from providers.events import Json
+from providers.sealing import issuers
+
+if TYPE_CHECKING:
+    from gateway.hub import Hub
+
+# Providers cache no prompt shorter than about this.
+_CACHEABLE_BYTES = 4096
+# Claude Code asks for some models by date. Each Claude model has only one snapshot.
+_CLAUDE_SNAPSHOT = re.compile(r"^(claude-[\w-]{1,40})-\d{8}$")
+_SESSION_HEADERS = ("x-claude-code-session-id", "session-id")
+
+
+@define
+class Plan:
+    caller: Caller
+    model: Model
+    # The body as the client sent it, and as it goes on, with any server prompt and masks.
+    request: Json
+    intake: Intake
+    size: int
+    history: History
+    hides_reasoning: bool = False
+    dropped: list[str] = Factory(list)
+    # Of the other models that the reply may consult.
+    other_prices: list[Price] = Factory(list)
+
+    @property
+    def streamed(self) -> bool:
+        return self.request.get("stream") is True
+
+    @property
+    def max_output(self) -> int:
+        cap, most = self.intake.cap, self.model.max_output_tokens
+        if cap is None or not self.model.takes_output_cap:
+            return most
+        return min(cap, most) if self.model.knows_max_output else cap
+
+    def quote(self, request_id: str) -> Quote:
+        intake, routes = self.intake, self.history.routes
+        tokens = intake.input_bound(self.size) + self.history.stored_tokens
+        return Quote(
+            request_id,
+            self.model.name,
+            self.caller.dialect.api,
+            [route.price for route in routes] + self.other_prices,
+            min(tokens, self.model.context_tokens or tokens),
+            self.max_output,
+            intake.choices,
+            intake.features,
+            self.model.takes_output_cap,
+        )
+
+    def conversation(self) -> tuple[bytes, bool]:
+        """A name that all turns of this conversation share, and whether a cache may await it."""
+        headers = self.caller.headers
+        session = self.request.get("prompt_cache_key") or next(
+            filter(None, map(headers.get, _SESSION_HEADERS)), None
+        )
+        texts, continues = ([str(session)], True) if session else self.intake.opening()
+        name = "\0".join([self.caller.key.tenant, self.model.name, *texts])
+        digest = hashlib.blake2b(name.encode(errors="replace"), digest_size=16).digest()
+        return digest, continues or self.size >= _CACHEABLE_BYTES
+
+
+def find_model(config: Config, key: Key, prefix: Prefix, name: str) -> Model:
+    if prefix.deployments:
+        name = config.deployments.get(name, name)
+    if name not in config.models:
+        name = _CLAUDE_SNAPSHOT.sub(r"\1", name)
+    model = config.models.get(name)
+    allowed = key.models is None or name in key.models
+    if model and allowed and (not prefix.only_kind or model.routes_of(prefix.only_kind)):
+        return model
+    advice = f"GET {prefix.path}/models lists the models of this key."
+    if allowed and model:
+        advice = f"{prefix.path} serves only GLM models. Use /v1."
+    elif allowed:
+        advice = config.unavailable.get(name, advice)
+    raise ApiError(
+        Fault.NO_MODEL, f"The model {name[:100]!r} is not available. {advice}", param="model"
+    )
+
+
+def inspection_for(hub: "Hub", caller: Caller, body: Json) -> Inspection:
+    """Takes the request's choice of guardrails out of its body."""
+    requested = caller.headers.get("x-guard-config")
+    names = [requested] if requested else []
+    if "guardrails" in body:
+        choice = field(body, "guardrails", dict) or {}
+        del body["guardrails"]
+        if choice.keys() - {"config_id"}:
+            raise invalid("guardrails", "takes only `config_id`")
+        if name := field(choice, "config_id", str, under="guardrails."):
+            names.append(name)
+    try:
+        return hub.scheduler.inspect(caller.key.tenant, caller.key.guardrails, names)
+    except UnknownConfig as unknown:
+        raise unknown_config(unknown, caller.key, "guardrails.config_id") from None
+
+
+def unknown_config(unknown: UnknownConfig, key: Key, param: str) -> ApiError:
+    if unknown.name == key.guardrails:
+        return _gone("guardrail config", unknown.name)
+    return invalid(
+        param, f"names no guardrail config that this key may use: {unknown.name[:100]!r}"
+    )
+
+
+def _gone(what: str, name: str) -> ApiError:
+    return ApiError(Fault.UNAVAILABLE, f"This key's {what} {name!r} is gone. Tell the operator.")
+
+
+async def make_plan(hub: "Hub", caller: Caller, request: Json, size: int) -> Plan:
+    config, key, dialect = hub.config, caller.key, caller.dialect
+    model = find_model(config, key, caller.prefix, field(request, "model", str, required=True))
+    field(request, "stream", bool)
+    routes = _routes_under(caller, model)
+    body, hides_reasoning = request, False
+    if key.prompt:
+        prompt = config.prompts.get(key.prompt)
+        if prompt is None:
+            raise _gone("server prompt", key.prompt)
+        body, hides_reasoning = dialect.with_prompt(request, prompt.text), not prompt.show_reasoning
+        size += len(prompt.text.encode())
+    plan = Plan(
+        caller, model, request, dialect.intake(body), size, History(routes), hides_reasoning
+    )
+    if plan.intake.features or plan.intake.other_models:
+        plan.history.routes = _routes_with_prices(config, plan)
+    if plan.intake.references or plan.intake.reasoning:
+        await _follow_history(hub, plan)
+    return plan
+
+
+def _routes_under(caller: Caller, model: Model) -> Sequence[Route]:
+    kind, api = caller.prefix.only_kind, caller.dialect.api
+    if kind is None:
+        return model.routes
+    if routes := [route for route in model.routes_of(kind) if api in route.urls]:
+        return routes
+    raise ApiError(
+        Fault.INVALID,
+        f"This gateway's GLM account does not have the {api} API, and {caller.prefix.path} never "
+        f"translates. Use /v1{caller.dialect.path}.",
+    )
+
+
+def _routes_with_prices(config: Config, plan: Plan) -> list[Route]:
+    """Whatever changes the provider's price is priced or refused."""
+    intake, api = plan.intake, plan.caller.dialect.api
+    if unpriced_models := intake.other_models - config.prices.keys():
+        raise invalid(
+            "tools", f"names a model that has no price here: {min(unpriced_models)[:100]}"
+        )
+
+    plan.other_prices = [config.prices[name] for name in intake.other_models]
+
+    def unpriced(route: Route) -> list[str]:
+        # A bridge drops or refuses hosted tools and cache lifetimes, but may carry a tier.
+        carried = [name for name in intake.features if api in route.urls or ":" in name]
+        return route.price.unpriced(carried)
+
+    if routes := [route for route in plan.history.routes if not unpriced(route)]:
+        return routes
+    missing = unpriced(plan.history.routes[0])
+    if plan.caller.prefix.drops_unpriced_search and "web_search" in missing:
+        intake.features.remove("web_search")
+        tools = intake.body.get("tools") or ()
+        intake.body["tools"] = [tool for tool in tools if not tool["type"].startswith("web_search")]
+        if len(intake.body["tools"]) < len(tools):
+            plan.dropped.append("web_search")
+            return _routes_with_prices(config, plan)
+    raise ApiError(
+        Fault.INVALID,
+        f"The request asks for {_field_of(missing[0])}, for which {plan.model.name} has no price "
+        "here. Remove it, or ask the operator to price it.",
+    )
+
+
+def _field_of(feature: str) -> str:
+    flag, _, value = feature.partition(":")
+    fields = {"tier": "service_tier", "geo": "inference_geo"}
+    return f"`{fields.get(flag, flag)}` {value[:40]}".rstrip()
+
+
+async def _follow_history(hub: "Hub", plan: Plan) -> None:
+    intake, api, tenant = plan.intake, plan.caller.dialect.api, plan.caller.key.tenant
+    routes = plan.history.routes
+    if "previous_response_id" in intake.references.values() and not any(
+        RESPONSES.api in route.urls for route in routes
+    ):
+        raise invalid(
+            "previous_response_id",
+            "needs a provider that stores responses, which this model's does not: send the whole "
+            "conversation in `input`, or use a WebSocket",
+        )
+    plan.history = await hub.ownership.trace(tenant, intake, routes)
+    routes = plan.history.routes
+    if len(routes) > 1:
+        for issuer in issuers(intake.body, api, hub.sealer, tenant):
+            if pinned := [route for route in routes if route.name == issuer]:
+                plan.history.routes = pinned
+                break

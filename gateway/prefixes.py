@@ -1,0 +1,57 @@
+"""The path prefixes, each as a record of how it differs, and who is calling through one."""
+
+from collections.abc import Mapping
+
+from attrs import Factory, frozen
+
+from policies.ledger import Key
+from providers.dialects.table import CHAT, MESSAGES, RESPONSES, Dialect
+from providers.dialects.writing import Manner
+
+
+@frozen
+class Prefix:
+    path: str
+    dialects: tuple[Dialect, ...]
+    manner: Manner = Factory(Manner)
+    # Serves only this kind of provider, and only natively.
+    only_kind: str | None = None
+    # The model's name may be a deployment's.
+    deployments: bool = False
+    websocket: bool = False
+    # Codex offers web search unasked, so where that has no price it is dropped, not refused.
+    drops_unpriced_search: bool = False
+
+
+V1 = Prefix("/v1", (CHAT, MESSAGES, RESPONSES), websocket=True)
+CODEX = Prefix(
+    "/codex/v1",
+    (RESPONSES,),
+    Manner(names_incomplete=True, blocks_as_error=True, quota_as_429=True),
+    websocket=True,
+    drops_unpriced_search=True,
+)
+GLM = Prefix("/glm/v1", (CHAT, MESSAGES, RESPONSES), Manner(names_incomplete=True), only_kind="glm")
+AZURE = Prefix("/openai", (RESPONSES,), deployments=True)
+AZURE_V1 = Prefix("/openai/v1", (CHAT, RESPONSES), deployments=True)
+PREFIXES = (V1, CODEX, GLM, AZURE, AZURE_V1)
+
+_CLAUDE_CODE = Manner(blocks_as_error=True)
+
+
+@frozen
+class Caller:
+    key: Key
+    prefix: Prefix
+    dialect: Dialect
+    headers: Mapping[str, str]
+
+    @property
+    def manner(self) -> Manner:
+        headers = self.headers
+        if self.dialect is MESSAGES and (
+            "x-claude-code-session-id" in headers
+            or headers.get("user-agent", "").startswith(("claude-cli/", "claude-code/"))
+        ):
+            return _CLAUDE_CODE
+        return self.prefix.manner

@@ -1,0 +1,102 @@
+"""Moves one attempt's reply from the provider, through the gate, to the client."""
+
+import time
+from collections.abc import Callable
+
+from gateway.calls import Call
+from gateway.gate import Gate
+from gateway.passages import Passage
+from gateway.record import Record
+from gateway.transports import Sink
+from policies.guardrails import Blocked, Inspection, OutputWatch
+from providers.errors import ApiError, Fault
+from providers.events import Frame
+
+
+class Relay:
+    def __init__(
+        self,
+        call: Call,
+        passage: Passage,
+        sink: Sink,
+        record: Record,
+        *,
+        streamed: bool,
+        has_fallback: bool,
+    ) -> None:
+        self._call, self._passage, self._sink, self._record = call, passage, sink, record
+        self._streamed = streamed
+        self._has_fallback = has_fallback
+        self._gate: Gate | None = None
+        self._watch: OutputWatch | None = None
+        # Frames that say nothing yet. While they are unsent, a failure is still an HTTP error.
+        self.unsent = b""
+        self.heard_at = self.spoke_at = time.monotonic()
+        self.heard_any = False
+
+    async def run(self, inspection: Inspection, on_verdict: Callable[[], None]) -> None:
+        """Returns when the whole reply has passed and only its ending is left to send."""
+        call, progress = self._call, self._call.progress
+        watch = self._watch = inspection.watch(on_verdict)
+        gate = self._gate = Gate(watch) if watch else None
+        while not progress.ended:
+            frames = await call.read()
+            self.heard_at, self.heard_any = time.monotonic(), True
+            if gate:
+                frames = gate.push(frames)
+            if frames and (data := self._render(frames)):
+                await self._sink.send(data)
+            if watch and watch.blocked:
+                raise Blocked(watch.blocked)
+        if call.error:
+            raise self._without_matches(call.error)
+        if watch and gate:
+            gate.close()
+            if verdicts := watch.finish():
+                await self.catch_up()
+                await verdicts
+            await self.catch_up()
+
+    async def catch_up(self) -> None:
+        """Sends what a verdict has cleared since the last read."""
+        if self._watch and self._gate:
+            if self._watch.blocked:
+                raise Blocked(self._watch.blocked)
+            if (frames := self._gate.release()) and (data := self._render(frames)):
+                await self._sink.send(data)
+
+    async def heartbeat(self) -> None:
+        data, self.unsent = self.unsent + self._passage.writer.heartbeat(), b""
+        await self._sink.send(data)
+
+    def remainder(self) -> bytes:
+        """What may still be sent of a reply that stops short."""
+        rest = self._passage.render(self._gate.cut()) if self._gate else b""
+        return self.unsent + rest if self._streamed else b""
+
+    def _render(self, frames: list[Frame]) -> bytes:
+        data = self._passage.render(frames)
+        if self._record.first_token_seconds is None:
+            data = self._opening(data)
+        if data:
+            self.spoke_at = self.heard_at
+        return data
+
+    def _opening(self, data: bytes) -> bytes:
+        if not self._streamed:
+            return b""
+        data, self.unsent = self.unsent + data, b""
+        if data and self._call.progress.characters:
+            self._record.first_token_seconds = self._record.seconds
+        elif not self._sink.started and (
+            self._has_fallback or self._call.error or b"data:" not in data
+        ):
+            data, self.unsent = b"", data
+        return data
+
+    def _without_matches(self, error: ApiError) -> ApiError:
+        """A provider's message can quote the output that it failed on."""
+        watch = self._watch
+        if watch and (watch.check_whole(error.message, True) != error.message or watch.blocked):
+            return ApiError(Fault.UPSTREAM, "The provider failed during its reply. Try again.")
+        return error

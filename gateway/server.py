@@ -1,0 +1,91 @@
+"""Runs one worker: opens the ledger, listens, and drains when told to stop."""
+
+import asyncio
+import socket
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from aiohttp import web
+from attrs import frozen
+
+from gateway.app import make_app
+from gateway.config import Config
+from gateway.hub import Crew, Hub
+from gateway.telemetry import flush_log
+from policies.ledger import Ledger
+from providers.errors import ApiError, Fault
+from providers.sealing import Sealer
+
+BACKLOG = 4096
+# For streams that outlast the drain to be told so.
+_FAREWELL_SECONDS = 1.0
+_POLL_SECONDS = 0.02
+
+
+@frozen
+class Server:
+    gateway: Hub
+    url: str
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family, backlog=BACKLOG)
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@asynccontextmanager
+async def serving(
+    config: Config,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    *,
+    open_access: bool = False,
+    listener: socket.socket | None = None,
+    crew: Crew | None = None,
+) -> AsyncIterator[Server]:
+    async with AsyncExitStack() as stack:
+        stack.callback(flush_log)
+        listener = stack.enter_context(listener or listen(host, port))
+        ledger = await Ledger.open(config.database, config.spool_dir)
+        stack.push_async_callback(ledger.close)
+        open_key = await ledger.accounts.local_key() if open_access else None
+        hub = Hub(config, ledger, Sealer(await ledger.secret("sealing")), open_key)
+        hub.crew = crew
+        stack.push_async_callback(hub.close)
+        runner = web.AppRunner(
+            make_app(hub),
+            access_log=None,
+            handler_cancellation=True,
+            # Also the time that a client has to finish its headers.
+            keepalive_timeout=config.server.header_seconds,
+            shutdown_timeout=_FAREWELL_SECONDS,
+        )
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        url = url_of(listener)
+        site = web.SockSite(runner, listener, backlog=BACKLOG)
+        await site.start()
+        stack.push_async_callback(_drain, hub, site)
+        yield Server(hub, url)
+
+
+async def _drain(hub: Hub, site: web.BaseSite) -> None:
+    hub.draining = True
+    await site.stop()
+    await _until_empty((hub.pacer.live, hub.background), hub.config.server.drain_seconds)
+    for request in hub.pacer.live:
+        request.interrupt(ApiError(Fault.UNAVAILABLE, "Guard is restarting. Try again."))
+    await _until_empty((hub.pacer.live,), _FAREWELL_SECONDS)
+
+
+async def _until_empty(groups: Sequence[object], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(groups) and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(_POLL_SECONDS)

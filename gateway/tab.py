@@ -1,0 +1,105 @@
+"""Owns a request's hold and its provider call, and resolves both however the request ends."""
+
+import asyncio
+import contextlib
+from types import TracebackType
+from typing import TYPE_CHECKING
+
+from gateway.calls import Call
+from gateway.config import Route
+from gateway.ownership import claims
+from gateway.plan import Plan
+from gateway.record import Record
+from policies.guardrails import Inspection
+from policies.ledger import Hold, LedgerUnavailable, Owned
+from providers.usage import total_tokens
+
+if TYPE_CHECKING:
+    from gateway.hub import Hub
+
+# Usage follows a finish at once, so a longer wait would gain nothing.
+USAGE_WAIT_SECONDS = 2.0
+# For the estimate of a reply that was abandoned before any of it was seen.
+_UNSEEN_TOKENS_PER_SECOND = 50
+
+
+class Tab:
+    call: Call | None = None
+    _route: Route
+
+    def __init__(
+        self, hub: "Hub", plan: Plan, hold: Hold, inspection: Inspection, record: Record
+    ) -> None:
+        self._hub, self._plan, self._inspection, self._record = hub, plan, inspection, record
+        self._prices = hub.config.prices
+        self.hold = hold
+
+    def begin(self, call: Call, route: Route) -> None:
+        """Takes a new attempt's call in place of one that failed."""
+        if self.call:
+            self.call.close()
+        self.call, self._route = call, route
+        self._record.provider = route.provider
+
+    async def __aenter__(self) -> "Tab":
+        return self
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        record, call = self._record, self.call
+        if error:
+            record.note(error)
+        if call and record.outcome in ("cancelled", "blocked") and self._is_worth_reading(call):
+            record.holders += 1
+            self._hub.spawn(self._read_on(call))
+        else:
+            await self._resolve()
+
+    def _is_worth_reading(self, call: Call) -> bool:
+        progress = call.progress
+        usage_to_come = not progress.ended and progress.usage is None
+        return usage_to_come and (self.hold.past_allowance or progress.stop is not None)
+
+    async def _read_on(self, call: Call) -> None:
+        """So that hanging up is no way to generate for free. The client does not wait for this."""
+        patience = None if self.hold.past_allowance else USAGE_WAIT_SECONDS
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await call.drain(self._hub.config.server.first_byte_seconds)
+        finally:
+            with contextlib.suppress(LedgerUnavailable):  # the ledger keeps trying
+                await self._resolve()
+            self._hub.telemetry.let_go(self._record)
+
+    async def _resolve(self) -> None:
+        record, call = self._record, self.call
+        record.findings = self._inspection.findings
+        usage = call.progress.usage if call else None
+        if call:
+            call.close()
+        if call is None or usage is None:
+            self.hold.release(record.report(self._claims()), self._estimate())
+            return
+        record.usage = usage
+        record.cost = self._route.price.cost(usage, self._prices)
+        await self.hold.settle(record.cost, usage, record.report(self._claims()))
+
+    def _claims(self) -> list[Owned]:
+        """Only a reply that the client got whole can be referred to later."""
+        call = self.call
+        if call is None or not call.progress.issued or self._record.outcome != "ok":
+            return []
+        tokens = total_tokens(call.progress.usage or {}) or self._plan.size
+        return claims(call.progress.issued, self._route, tokens)
+
+    def _estimate(self) -> int:
+        """What the provider probably charged the operator. It is shown, and never debited."""
+        call = self.call
+        if call is None or (call.error and not call.progress.characters):
+            return 0
+        unseen = int(self._record.seconds * _UNSEEN_TOKENS_PER_SECOND)
+        output = call.progress.characters // 4 or min(unseen, self._plan.max_output)
+        tokens = self._plan.intake.input_estimate() + self._plan.history.stored_tokens
+        return self._route.price.cost({"input": tokens, "output": output}, self._prices)

@@ -1,0 +1,23 @@
+"""The ways to deliver an exchange: SSE, one JSON body, and WebSocket."""
+
+from typing import Protocol
+
+
+class Sink(Protocol):
+    """Where a reply goes. Writes keep the order in which they were begun."""
+
+    # May be changed until `started`.
+    headers: dict[str, str]
+    # Once true, a failure can be told only inside the stream.
+    started: bool
+
+    async def send(self, frames: bytes) -> None:
+        """Whole SSE frames. Waits while the client is behind."""
+
+    async def end(self, data: bytes) -> None:
+        """The last frames, or the whole body of a reply that is not streamed."""
+
+    def is_backlogged(self) -> bool: ...
+
+    def abort(self) -> None:
+        """Drops a client that has stopped reading."""

@@ -1,0 +1,112 @@
+"""The HTTP client through which every provider, moderation endpoint and webhook is called."""
+
+import time
+import weakref
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import aiohttp
+import orjson
+from aiohttp.connector import Connection
+
+from gateway import __version__
+from providers.errors import ApiError, Fault
+from providers.failures import explain
+
+MAX_BODY_BYTES = 64 << 20
+_MAX_ERROR_BYTES = 1 << 20
+# Under the idle limits of providers' load balancers, so that Guard closes first.
+_KEEP_ALIVE_SECONDS = 15
+_HEADERS = {
+    "Content-Type": "application/json",
+    "Accept-Encoding": "identity",
+    "User-Agent": f"guard-gateway/{__version__}",
+}
+_reused: ContextVar[bool] = ContextVar("reused", default=False)
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Tells the calling task whether its connection has carried a request before."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS)
+        self._used: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        connection = await super().connect(*args, **kwargs)
+        reused = connection.protocol in self._used
+        _reused.set(reused)
+        if not reused:
+            self._used.add(connection.protocol)
+        return connection
+
+
+class Upstream:
+    def __init__(self, connect_seconds: float) -> None:
+        self._session = aiohttp.ClientSession(
+            connector=_Connector(),
+            # A shared jar would hand one tenant's cookies to the next.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=connect_seconds),
+            headers=_HEADERS,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def post(
+        self, url: str, headers: Mapping[str, str], body: bytes, *, retry: bool = True
+    ) -> aiohttp.ClientResponse:
+        try:
+            # A redirect would carry the credential to another host.
+            return await self._session.post(url, data=body, headers=headers, allow_redirects=False)
+        except TimeoutError as cause:
+            message = "The provider did not accept a connection in time. Try again."
+            raise ApiError(Fault.UPSTREAM_TIMEOUT, message) from cause
+        except (aiohttp.ClientError, OSError) as cause:
+            dropped = isinstance(cause, aiohttp.ServerDisconnectedError | OSError)
+            fresh = isinstance(cause, aiohttp.ClientConnectorError) or not _reused.get()
+            if retry and dropped and not fresh:
+                # The provider closed an idle connection just as it was reused.
+                return await self.post(url, headers, body, retry=False)
+            raise ApiError(Fault.UPSTREAM, "The provider cannot be reached. Try again.") from cause
+
+    async def post_json(self, url: str, headers: Mapping[str, str], body: object) -> Any:
+        async with await self.post(url, headers, orjson.dumps(body)) as response:
+            if not 200 <= response.status < 300:
+                raise await refusal(response, headers.values())
+            return orjson.loads(await read_body(response, _MAX_ERROR_BYTES))
+
+
+async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """As much as arrives, up to about `limit` bytes."""
+    body = bytearray()
+    try:
+        while len(body) < limit and (data := await response.content.readany()):
+            body += data
+    except (aiohttp.ClientError, OSError):
+        pass
+    return bytes(body)
+
+
+async def refusal(response: aiohttp.ClientResponse, secrets: Iterable[str]) -> ApiError:
+    try:
+        body = orjson.loads(await read_body(response, _MAX_ERROR_BYTES))
+    except ValueError:
+        body = None
+    said = body if isinstance(body, dict) else {}
+    return explain(response.status, said, secrets, retry_after(response))
+
+
+def retry_after(response: aiohttp.ClientResponse) -> float | None:
+    value = response.headers.get("Retry-After", "")
+    try:
+        seconds = float(value)
+    except ValueError:
+        try:
+            seconds = parsedate_to_datetime(value).timestamp() - time.time()
+        except ValueError:
+            return None
+    return seconds if 0 < seconds < 1e7 else None

@@ -1,0 +1,84 @@
+"""What every keyed HTTP route shares: a record, a caller, and errors in its API's envelope."""
+
+import math
+from collections.abc import Awaitable, Callable
+
+import orjson
+from aiohttp import web
+from attrs import define
+
+from gateway.auth import authenticate
+from gateway.hub import Hub
+from gateway.prefixes import Caller, Prefix
+from gateway.record import Record
+from providers.dialects.table import CHAT, MESSAGES, Dialect
+from providers.dialects.writing import Manner
+from providers.errors import ApiError, Fault
+
+REQUEST_ID = "x-guard-request-id"
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+@define
+class Visit:
+    hub: Hub
+    request: web.Request
+    caller: Caller
+    record: Record
+    # Sent with the reply, whether it succeeds or fails.
+    headers: dict[str, str]
+
+    def json(self, body: object) -> web.Response:
+        return json_response(body, 200, self.headers)
+
+
+def keyed(
+    hub: Hub,
+    prefix: Prefix,
+    dialect: Dialect | None,
+    serve: Callable[[Visit], Awaitable[web.StreamResponse]],
+) -> Handler:
+    """`dialect` is None on a route that both families of SDK call."""
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        spoken = dialect or dialect_of(request)
+        resource = request.match_info.route.resource
+        record = Record(resource.canonical if resource else "", spoken.api)
+        headers = {REQUEST_ID: record.id}
+        try:
+            with hub.telemetry.recording(record):
+                key = record.key = await authenticate(hub, request)
+                caller = Caller(key, prefix, spoken, request.headers)
+                return await serve(Visit(hub, request, caller, record, headers))
+        except ApiError as error:
+            return error_response(error, spoken, prefix.manner, headers)
+        except ConnectionError:
+            return web.Response(status=record.status)  # there is nobody left to read it
+
+    return handle
+
+
+def dialect_of(request: web.Request) -> Dialect:
+    return MESSAGES if "anthropic-version" in request.headers else CHAT
+
+
+def status_of(error: ApiError, manner: Manner) -> int:
+    return 429 if error.fault is Fault.NO_FUNDS and manner.quota_as_429 else error.fault.status
+
+
+def error_response(
+    error: ApiError, dialect: Dialect, manner: Manner, headers: dict[str, str]
+) -> web.Response:
+    if error.fault.final:
+        headers["x-should-retry"] = "false"
+    elif error.retry_after:
+        headers["retry-after"] = str(math.ceil(error.retry_after))
+    response = json_response(dialect.writer.envelope(error), status_of(error, manner), headers)
+    if error.fault in (Fault.TOO_LARGE, Fault.SLOW_REQUEST):
+        response.force_close()
+    return response
+
+
+def json_response(body: object, status: int, headers: dict[str, str]) -> web.Response:
+    headers["Content-Type"] = "application/json"
+    return web.Response(body=orjson.dumps(body), status=status, headers=headers)
