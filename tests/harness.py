@@ -15,6 +15,10 @@ from decimal import Decimal
 
 import aiohttp
 
+from gateway.config import load_config
+from gateway.server import serving
+from policies.ledger import KeyTerms, Ledger
+from policies.money import parse_usd
 from tests.grammar import APIS
 from tests.harness_client import (
     PATIENCE,
@@ -99,15 +103,11 @@ class Guard(Client):
 
     async def tenant(self, name, credit="10", **terms):
         """A client for a new tenant."""
-        from policies.money import parse_usd
-
         await self.ledger.accounts.create_tenant(name, parse_usd(credit), actor="test")
         return await self.new_key(name, **terms)
 
     async def new_key(self, tenant="acme", **terms):
         """A client for a new key. `terms` are those of KeyTerms."""
-        from policies.ledger import KeyTerms
-
         secret, _ = await self.ledger.accounts.create_key(tenant, KeyTerms(**terms), actor="test")
         return self.using(secret)
 
@@ -145,9 +145,6 @@ class Launcher(AsyncExitStack):
         return path, tables
 
     async def start(self, config="", *, env=None, open_access=False, key=None, **terms):
-        from gateway.config import load_config
-        from gateway.server import serving
-
         path, _ = self.write_config(config)
         loaded = load_config(path, ENVIRON | (env or {}))
         server = await self.enter_async_context(serving(loaded, port=0, open_access=open_access))
@@ -156,8 +153,6 @@ class Launcher(AsyncExitStack):
         return guard
 
     async def serve(self, config="", *arguments, env=None, key=None, **terms):
-        from policies.ledger import Ledger
-
         path, tables = self.write_config(config)
         with path.with_suffix(".log").open("wb") as log:
             process = await asyncio.create_subprocess_exec(
@@ -170,7 +165,9 @@ class Launcher(AsyncExitStack):
             )
         self.push_async_callback(_stop, process)
         url = await asyncio.wait_for(_address(process, path.with_suffix(".log")), PATIENCE)
-        database = tables["server"]["database"].replace("sqlite:///", f"sqlite:///{self.folder}/")
+        database = tables["server"]["database"]
+        if database.startswith("sqlite:///"):
+            database = f"sqlite:///{self.folder / database.removeprefix('sqlite:///')}"
         ledger = None
         if key is None:
             ledger = await Ledger.open(database)

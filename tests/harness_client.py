@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from decimal import Decimal
 
 import pytest
@@ -76,10 +77,11 @@ class Live:
     async def response(self):
         return await asyncio.wait_for(asyncio.shield(self._request), PATIENCE)
 
-    async def until(self, wanted):
+    async def until(self, wanted, after=""):
         response = await self.response()
+        pattern = (f"{re.escape(after)}.*" * bool(after) + re.escape(wanted)).encode()
         async with asyncio.timeout(PATIENCE):
-            while wanted.encode() not in self.raw:
+            while not re.search(pattern, self.raw, re.DOTALL):
                 more = await response.content.readany()
                 assert more, f"the reply ended without {wanted!r}: {self.raw[-1000:]}"
                 self.raw += more

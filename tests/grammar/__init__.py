@@ -7,7 +7,16 @@ reply said as a `Folded`.
 import json
 
 from tests.grammar import chat, messages, responses
-from tests.grammar.common import DONE, Folded, Frame, GrammarError, ToolCall, need, split_frames
+from tests.grammar.common import (
+    DONE,
+    Folded,
+    Frame,
+    GrammarError,
+    ToolCall,
+    need,
+    split_frames,
+    strings_in,
+)
 
 __all__ = [
     "APIS",
@@ -22,6 +31,7 @@ __all__ = [
     "fold_error",
     "fold_events",
     "split_frames",
+    "strings_in",
 ]
 
 APIS = ("chat", "messages", "responses")

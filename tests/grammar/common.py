@@ -81,6 +81,20 @@ def is_json(text):
     return True
 
 
+def strings_in(data):
+    """All that a client could read as text: names, values, escapes, and logprobs' byte lists."""
+    if isinstance(data, str):
+        yield data
+        yield from (chr(int(code, 16)) for code in re.findall(r"\\u([0-9a-fA-F]{4})", data))
+    elif isinstance(data, dict):
+        yield from strings_in([*data, *data.values()])
+    elif data and isinstance(data, list) and all(type(n) is int and 0 <= n < 256 for n in data):
+        yield bytes(data).decode(errors="replace")
+    elif isinstance(data, list):
+        for item in data:
+            yield from strings_in(item)
+
+
 def split_frames(raw):
     *lines, rest = re.split(r"\r\n|\n|\r", raw.decode())
     frames, pending = [], []
