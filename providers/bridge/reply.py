@@ -73,6 +73,8 @@ class Reply:
 
     def finish(self, finish: Finish) -> tuple[list[Event], Finish]:
         out = self._out = []
+        if self.stopper and self.stopper.matched and finish.stop is not Stop.FILTER:
+            finish = evolve(finish, stop=Stop.SEQUENCE, sequence=self.stopper.matched)
         whole = finish.stop in (Stop.END, Stop.TOOL, Stop.SEQUENCE)
         while self._waiting:
             self._end(whole)
@@ -84,8 +86,6 @@ class Reply:
         if self._withheld and self._first_call and finish.stop is not Stop.FILTER:
             name = self.round_trip.name(self._first_call)
             self.kept[name] = self.round_trip.seal(self._withheld).encode()
-        if self.stopper and self.stopper.matched and finish.stop is not Stop.FILTER:
-            return out, evolve(finish, stop=Stop.SEQUENCE, sequence=self.stopper.matched)
         if finish.stop is Stop.END and self._first_call:
             # OpenAI ends a forced call with `stop`, and a Messages client would not run it.
             return out, evolve(finish, stop=Stop.TOOL)
@@ -121,9 +121,9 @@ class Reply:
         return shown
 
     def _end(self, whole: bool) -> None:
-        shown = self._shown
-        if shown is None:
+        if self._source is None:
             return
+        shown = self._shown or self._open_call(self._source)
         if shown.kind is Kind.TOOL:
             rest = self._rest_of_call(shown, whole)
         else:
@@ -138,6 +138,7 @@ class Reply:
         if not delta.text:
             return
         if shown is None or part is not self._source:
+            self._leave_reasoning()
             # Text that resumes after another part is a new part to the client.
             shown = self._begin(part, Part(part.kind) if part in self._seen else part)
             self._seen.add(part)
@@ -147,20 +148,28 @@ class Reply:
             self._out.append(Delta(shown, text))
 
     def _take_call(self, event: Open | Delta | Close) -> None:
-        part, shown = event.part, self._shown
-        if shown is None or part is not self._source:
+        part = event.part
+        if part is not self._source:
             if part in self._seen:
                 return
             self._seen.add(part)
-            shown = self._begin(part, self.toolbox.restore(part, self.ids.for_client(part.call_id)))
-            self._first_call = self._first_call or shown.call_id
-            self._arguments = []
+            self._leave_reasoning()
+            self._end(whole=True)
+            self._source, self._arguments = part, []
         if isinstance(event, Close):
             self._end(event.whole)
         elif isinstance(event, Delta) and event.text:
+            shown = self._shown or self._open_call(part)
             self._arguments.append(event.text)
             if shown.form is not ToolForm.CUSTOM:
                 self._out.append(Delta(shown, event.text))
+
+    def _open_call(self, part: Part) -> Part:
+        """Waits for the arguments, since Chat may spread a name over several chunks."""
+        shown = self._shown = self.toolbox.restore(part, self.ids.for_client(part.call_id))
+        self._first_call = self._first_call or shown.call_id
+        self._out.append(Open(shown))
+        return shown
 
     def _rest_of_call(self, shown: Part, whole: bool) -> str:
         if shown.form is ToolForm.CUSTOM:
@@ -190,6 +199,12 @@ class Reply:
         if self._shown and self._source is thinking.part:
             return self._shown
         return self._begin(thinking.part, Part(Kind.REASONING, opaque=SEAL_MARK))
+
+    def _leave_reasoning(self) -> None:
+        """Chat's reasoning is whole once anything else begins. It has no signature to wait for."""
+        if self.upstream is Api.CHAT:
+            for thinking in list(self._thinking.values()):
+                self._end_thinking(thinking.part, whole=True)
 
     def _end_thinking(self, part: Part, whole: bool) -> None:
         thinking = self._thinking.pop(id(part.native), None)
