@@ -1,0 +1,1 @@
+"""Measures `guard serve` beside a bare relay and any peers: `python -m tests.bench --help`."""

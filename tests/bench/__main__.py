@@ -1,0 +1,80 @@
+"""The benchmark's command line."""
+
+import fnmatch
+import json
+import os
+import platform
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+import click
+import uvloop
+
+from tests.bench import report
+from tests.bench.cases import CASES
+from tests.bench.measure import measure
+from tests.bench.targets import Lab, Target, Unavailable
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command(epilog="Cases: " + ", ".join(CASES))
+@click.argument("patterns", metavar="[CASE]...", nargs=-1)
+@click.option("--rounds", default=3, show_default=True, type=click.IntRange(1))
+@click.option("--seconds", default=0.6, show_default=True, help="The length of a round.")
+@click.option("--peers", type=_FILE, help="TOML: a table for each, with url, pid, model, headers.")
+@click.option("--upstream", help="The URL of a running `python -m tests.bench.upstream PORT`.")
+@click.option("--wrap", default="", help="A command to run Guard under, such as a profiler.")
+@click.option("--folder", default="/var/tmp", show_default=True, help="On a real disk.")
+@click.option("--json", "json_file", type=_FILE, help="Write every figure to this file.")
+@click.option("--chart", type=_FILE, help="Draw the four workloads in this SVG file.")
+def main(patterns, peers, folder, wrap, json_file, chart, **options):
+    """Measure Guard beside a bare relay. A CASE may be a pattern, such as 'burst*'."""
+    for pattern in patterns:
+        if not fnmatch.filter(CASES, pattern):
+            raise click.UsageError(f"No case matches {pattern!r}; --help lists them.")
+    names = dict.fromkeys(name for p in patterns or ["*"] for name in fnmatch.filter(CASES, p))
+    tables = tomllib.loads(peers.read_text()) if peers else {}
+    others = [Target(name, **table) for name, table in tables.items()]
+    with tempfile.TemporaryDirectory(prefix="guard-bench-", dir=folder) as scratch:
+        lab = Lab(Path(scratch), wrap)
+        cases = uvloop.run(run(lab, [CASES[name] for name in names], others, **options))
+    starts = {
+        name: {"start_seconds": guard.start_seconds, "idle_mb": guard.idle_mb}
+        for name, guard in lab.guards.items()
+    }
+    print(report.LEGEND, report.ratios(cases), sep="\n")
+    for name, start in starts.items():
+        print(
+            "Guard ({}) started in {start_seconds:.2f} s, in {idle_mb:.0f} MB".format(name, **start)
+        )
+    if json_file:
+        machine = {"cores": os.cpu_count(), "python": platform.python_version()}
+        json_file.write_text(json.dumps({**machine, "starts": starts, "cases": cases}, indent=1))
+    if chart:
+        chart.write_text(report.chart(cases), encoding="utf-8")
+    sys.exit(any("error" in results["Guard"] for results in cases.values()))
+
+
+async def run(lab, cases, peers, upstream, rounds, seconds):
+    results = {}
+    async with lab:
+        provider = Target("upstream", upstream) if upstream else await lab.module("upstream")
+        relay = await lab.module("relay", provider.url)
+        for case in cases:
+            try:
+                guard = await lab.guard(provider.url, case.store, case.workers)
+            except Unavailable as reason:
+                print(f"{case.name:28}skipped: {reason}")
+                continue
+            if not results:
+                print(report.HEADING)
+            targets = [relay, guard, *(peers if case.suits_peers else ())]
+            results[case.name] = await measure(case, provider, targets, rounds, seconds)
+            print(report.rows(case, results[case.name]), flush=True)
+    return results
+
+
+main()

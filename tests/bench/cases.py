@@ -1,0 +1,106 @@
+"""What is measured: four workloads, and each of them through Guard's other interfaces."""
+
+import itertools
+import random
+
+import orjson
+from attrs import evolve, frozen
+
+from tests.bench import corpus
+from tests.bench.replies import Script
+
+APIS = ("chat", "messages", "responses")
+_serials = itertools.count()
+
+
+@frozen
+class Case:
+    name: str
+    script: Script
+    clients: int
+    # What CPU time is divided by.
+    unit: str = "request"
+    stream: bool = True
+    messages: int = 1
+    message_bytes: int = 900
+    text: str = "prose"
+    # Each request repeats the one before it and adds two messages, up to `messages`.
+    grows: bool = False
+    api: str = "chat"
+    # The provider's API, where it is not the client's.
+    bridged_to: str | None = None
+    socket: bool = False
+    guardrails: str = "default"
+    store: str = "sqlite"
+    workers: int = 1
+
+    @property
+    def suits_peers(self):
+        ways = (self.api, self.bridged_to, self.guardrails, self.store, self.workers)
+        return ways == ("chat", None, "default", "sqlite", 1)
+
+    @property
+    def turns(self):
+        return self.messages // 2 if self.grows else 1
+
+    def bodies(self, count, api, model):
+        """`count` requests, in whole conversations. No message is in two conversations."""
+        for _ in range(count // self.turns):
+            history = self._history()
+            for length in range(1, self.messages, 2) if self.grows else [self.messages]:
+                yield self._body(history[:length], api, model)
+
+    def _history(self):
+        serial = next(_serials)
+        chance, history = random.Random(serial), []
+        for index in range(self.messages):
+            text = f"#{serial}\n{corpus.excerpt(self.text, self.message_bytes, chance)}"
+            answer = index % 2 and index < self.messages - 1
+            history.append({"role": "assistant" if answer else "user", "content": text})
+        return history
+
+    def _body(self, history, api, model):
+        body = {"type": "response.create"} if self.socket else {"stream": self.stream}
+        if api == "responses":
+            body |= {"model": model, "max_output_tokens": 4096, "store": False, "input": history}
+        else:
+            body |= {"model": model, "max_tokens": 4096, "messages": history}
+        if api == "chat" and self.stream:
+            body["stream_options"] = {"include_usage": True}
+        return orjson.dumps(body)
+
+
+SMALL = Case("small", Script(50), 32, stream=False)
+BURST = Case("burst", Script(200), 16, "chunk")
+PACED = Case("paced", Script(100, gap=0.02), 200, "chunk")
+AGENT = Case("agent", Script(50), 4, messages=100, message_bytes=4000, text="code")
+WORKLOADS = (SMALL, BURST, PACED, AGENT)
+
+
+def _vary(cases, label, **changes):
+    return [evolve(case, name=f"{case.name}-{label}", **changes) for case in cases]
+
+
+def _all_cases():
+    yield from WORKLOADS
+    for api in APIS[1:]:
+        yield from _vary(WORKLOADS, api, api=api)
+    for api, other in itertools.permutations(APIS, 2):
+        # Claude Code and Codex on a provider that has only Chat are the usual bridges.
+        cases = (BURST, AGENT) if other == "chat" else (BURST,)
+        yield from _vary(cases, f"{api}-to-{other}", api=api, bridged_to=other)
+    yield from _vary([BURST, PACED], "websocket", api="responses", socket=True)
+    yield from _vary(WORKLOADS, "strict", guardrails="strict")
+    yield from _vary([SMALL, BURST], "postgres", store="postgres")
+    yield from _vary([SMALL], "two-workers", workers=2)
+    yield from _vary([SMALL], "postgres-two-workers", store="postgres", workers=2)
+    yield evolve(AGENT, name="conversation", grows=True)
+    yield Case("tool-arguments", Script(5000, "code", tool=True), 4, "chunk")
+    yield from _vary([BURST], "non-english", script=Script(200, "foreign"), text="foreign")
+    yield from _vary([AGENT], "non-english", text="foreign")
+    yield from _vary([SMALL], "x10", script=Script(500), message_bytes=10_000)
+    yield from _vary([BURST], "x10", script=Script(2000))
+    yield from _vary([AGENT], "x10", messages=1000)
+
+
+CASES = {case.name: case for case in _all_cases()}

@@ -1,0 +1,192 @@
+"""The processes under measurement: how each is started, called and weighed."""
+
+import asyncio
+import os
+import shlex
+import signal
+import sys
+import time
+from contextlib import AsyncExitStack, suppress
+from decimal import Decimal
+from pathlib import Path
+
+import aiohttp
+import psutil
+import pytest
+from attrs import Factory, define
+
+from policies.ledger import KeyTerms, Ledger
+from policies.money import parse_usd
+from tests.bench.cases import APIS
+from tests.bench.replies import INPUT_TOKENS, MODEL, OUTPUT_TOKENS
+from tests.postgres import private_postgres
+
+ROOT = Path(__file__).parents[2]
+REPLY_COST = Decimal(INPUT_TOKENS * 3 + OUTPUT_TOKENS * 15) / 10**6
+_PROVIDER = """
+[providers.{api}]
+kind = "{kind}"
+base_url = "{url}"
+api_key_env = "BENCH_KEY"
+apis = ["{api}"]
+
+[models.bench-{api}]
+targets = [{{ provider = "{api}", model = "{model}" }}]
+price = {{ input = "3", output = "15" }}
+max_output_tokens = 8192
+"""
+
+
+class Unavailable(Exception):
+    pass
+
+
+def process_tree(pid):
+    parent = psutil.Process(pid)
+    return [parent, *parent.children(recursive=True)]
+
+
+def _cpu_seconds(process):
+    times = process.cpu_times()
+    reaped = times.children_user + times.children_system
+    if sys.platform != "linux":
+        return times.user + times.system + reaped
+    # The id that clock_getcpuclockid(3) gives: nanoseconds, where /proc counts hundredths.
+    return time.clock_gettime(~process.pid << 3 | 2) + reaped
+
+
+def _total(pids, measure):
+    total = 0
+    for process in (process for pid in pids for process in process_tree(pid)):
+        with suppress(psutil.NoSuchProcess, OSError):
+            total += measure(process)
+    return total
+
+
+@define
+class Target:
+    name: str
+    url: str
+    pid: int | None = None
+    model: str = MODEL
+    headers: dict = Factory(dict)
+
+    def request_for(self, case):
+        """The API, model and headers to use. What cannot bridge is called in the provider's API."""
+        return case.bridged_to or case.api, self.model, self.headers
+
+    def cpu_seconds(self):
+        return _total([self.pid], _cpu_seconds) if self.pid else 0
+
+    def memory_mb(self):
+        return _total([self.pid], lambda p: p.memory_info().rss) / 1e6 if self.pid else None
+
+    async def balance(self):
+        return None
+
+
+@define
+class Guard(Target):
+    # By guardrail config.
+    keys: dict = Factory(dict)
+    database: str = ""
+    database_pid: int | None = None
+    start_seconds: float = 0
+    idle_mb: float = 0
+
+    def request_for(self, case):
+        headers = {"Authorization": f"Bearer {self.keys[case.guardrails]}"}
+        return case.api, f"bench-{case.bridged_to or case.api}", headers
+
+    def cpu_seconds(self):
+        return _total(filter(None, [self.pid, self.database_pid]), _cpu_seconds)
+
+    async def balance(self):
+        headers = {"Authorization": f"Bearer {self.keys['default']}"}
+        async with aiohttp.request("GET", f"{self.url}/v1/usage?limit=1", headers=headers) as reply:
+            return Decimal((await reply.json())["balance"])
+
+
+class Lab(AsyncExitStack):
+    """Starts processes, each with its log in `folder`, and stops them all on exit."""
+
+    def __init__(self, folder, wrapper=""):
+        super().__init__()
+        self.folder, self.wrapper = folder, shlex.split(wrapper)
+        self.guards, self._postgres = {}, None
+
+    async def module(self, name, *arguments, package="tests.bench"):
+        command = [sys.executable, "-m", f"{package}.{name}", *arguments]
+        return Target(name, *await self.spawn(name, command, {"PYTHONPATH": str(ROOT)}))
+
+    async def guard(self, upstream_url, store="sqlite", workers=1, settings=""):
+        name = f"{store}-{workers}"
+        if name not in self.guards:
+            self.guards[name] = await self._start_guard(name, upstream_url, workers, settings)
+        return self.guards[name]
+
+    async def _start_guard(self, name, upstream_url, workers, settings):
+        database, database_pid = self._database(name)
+        keys = await _fund(database, self.folder / "spool")
+        config = self.folder / f"{name}.toml"
+        providers = (
+            _PROVIDER.format(api=api, kind=kind, url=upstream_url, model=MODEL)
+            for api, kind in zip(APIS, ("openai", "anthropic", "openai"), strict=True)
+        )
+        config.write_text(f'[server]\ndatabase = "{database}"\n{settings}\n{"".join(providers)}')
+        command = [*self.wrapper, Path(sys.executable).with_name("guard"), "serve"]
+        command += ["--config", config, "--port", "0", "--workers", str(workers)]
+        began = time.perf_counter()
+        url, pid = await self.spawn(name, command, {"BENCH_KEY": "bench"})
+        guard = Guard("Guard", url, pid, keys=keys, database=database, database_pid=database_pid)
+        guard.start_seconds, guard.idle_mb = time.perf_counter() - began, guard.memory_mb()
+        print(f"Guard ({name}) is pid {pid} at {url}", file=sys.stderr)
+        return guard
+
+    def _database(self, name):
+        if name.startswith("sqlite"):
+            return f"sqlite:///{self.folder}/{name}.db", None
+        try:
+            self._postgres = self._postgres or self.enter_context(private_postgres())
+        except pytest.skip.Exception as reason:
+            raise Unavailable(reason.msg) from None
+        pid = (self._postgres._data / "postmaster.pid").read_text().split()[0]
+        return self._postgres.new_database(), int(pid)
+
+    async def spawn(self, name, command, environ):
+        """The URL and pid of a program that prints `listening on URL`."""
+        log = self.folder / f"{name}.log"
+        with log.open("wb") as errors:
+            process = await asyncio.create_subprocess_exec(
+                *command,
+                env={"PATH": os.environ["PATH"], "HOME": str(self.folder), **environ},
+                stdout=asyncio.subprocess.PIPE,
+                stderr=errors,
+                start_new_session=True,
+            )
+        self.push_async_callback(_stop, process)
+        async for line in process.stdout:
+            if b"listening on " in line:
+                return line.split()[-1].decode(), process.pid
+        raise RuntimeError(f"{name} did not start:\n{log.read_text()}")
+
+
+async def _fund(database, spool):
+    ledger = await Ledger.open(database, spool)
+    try:
+        await ledger.accounts.create_tenant("bench", parse_usd("1000000"))
+        return {
+            config: (await ledger.accounts.create_key("bench", KeyTerms(guardrails=config)))[0]
+            for config in ("default", "strict")
+        }
+    finally:
+        await ledger.close()
+
+
+async def _stop(process):
+    # SIGINT, on which a profiler that wraps Guard writes its output.
+    for number in (signal.SIGINT, signal.SIGKILL):
+        if process.returncode is None:
+            os.killpg(process.pid, number)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(process.communicate(), 20)

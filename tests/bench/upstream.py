@@ -1,0 +1,76 @@
+"""A provider that costs almost nothing to run: `python -m tests.bench.upstream [PORT]`.
+
+It plays the script last posted to /script, from bytes rendered beforehand.
+"""
+
+import asyncio
+import itertools
+import re
+import sys
+from functools import cache
+
+import orjson
+import uvloop
+
+from tests.bench.replies import MODEL, REPLIES, SERIAL, VARIANTS, Script
+from tests.bench.wire import HttpReader, chunked
+
+_APIS = {b"completions": "chat", b"messages": "messages", b"responses": "responses"}
+_STREAM = re.compile(rb'"stream": ?true')
+_STREAM_HEAD = (
+    b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream; charset=utf-8\r\n"
+    b"Cache-Control: no-cache\r\nTransfer-Encoding: chunked\r\n\r\n"
+)
+_MODELS = orjson.dumps({"object": "list", "data": [{"id": MODEL, "object": "model"}]})
+_serials = itertools.count()
+
+
+def _json(body):
+    head = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+    return head % len(body) + body
+
+
+@cache
+def _writes(script, api, streamed, variant):
+    reply = REPLIES[api](script, variant)
+    if not streamed:
+        return [_json(reply.whole)]
+    writes = [chunked([delta]) for delta in reply.deltas]
+    writes[0] = _STREAM_HEAD + chunked(reply.opening) + writes[0]
+    writes[-1] += chunked([*reply.ending, b""])
+    return writes if script.gap else [b"".join(writes)]
+
+
+class Provider(HttpReader):
+    script = Script(50)
+
+    def received(self, head, pieces):
+        path = head.split(b" ", 2)[1].partition(b"?")[0]
+        api = _APIS.get(path.rpartition(b"/")[2])
+        body = b"".join(pieces)
+        if api is None:
+            if path == b"/script":
+                Provider.script = Script(**orjson.loads(body))
+            self.transport.write(_json(_MODELS))
+            return
+        serial, loop = next(_serials), asyncio.get_running_loop()
+        writes = _writes(self.script, api, bool(_STREAM.search(body)), serial % VARIANTS)
+        self.play(loop, iter(writes), len(writes), b"%012d" % serial, loop.time())
+
+    def play(self, loop, writes, left, serial, due):
+        if not self.transport.is_closing():
+            self.transport.write(next(writes).replace(SERIAL.encode(), serial))
+            if left > 1:
+                due += self.script.gap
+                loop.call_at(due, self.play, loop, writes, left - 1, serial, due)
+
+
+async def main(port):
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(Provider, "127.0.0.1", port, backlog=8192)
+    print(f"listening on http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    uvloop.run(main(int(sys.argv[1]) if sys.argv[1:] else 0))
