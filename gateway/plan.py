@@ -57,12 +57,13 @@ class Plan:
     def quote(self, request_id: str) -> Quote:
         intake, routes = self.intake, self.history.routes
         tokens = intake.input_bound(self.size) + self.history.stored_tokens
+        tokens = min(tokens, self.model.context_tokens or tokens)
         return Quote(
             request_id,
             self.model.name,
             self.caller.dialect.api,
             [route.price for route in routes] + self.other_prices,
-            min(tokens, self.model.context_tokens or tokens),
+            max([(tokens + r.vendor.harness_tokens) * r.vendor.steps for r in routes]),
             self.max_output,
             intake.choices,
             intake.features,

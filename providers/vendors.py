@@ -34,6 +34,9 @@ class Vendor:
     chat_usage: ChatUsage = ChatUsage.WHEN_ASKED
     # False where no cap can be sent, so the model's maximum must be reserved.
     takes_output_cap: bool = True
+    # An agent harness adds its own prompt, and sends everything again after a tool call.
+    harness_tokens: int = 0
+    steps: int = 1
 
     @property
     def local(self) -> bool:
@@ -98,7 +101,13 @@ VENDORS = {
     ),
     "compatible": Vendor(None, (), (Api.CHAT,)),
     "composer": Vendor(
-        None, ("CURSOR_API_KEY",), (), chat_usage=ChatUsage.AT_FINISH, takes_output_cap=False
+        None,
+        ("CURSOR_API_KEY",),
+        (),
+        chat_usage=ChatUsage.AT_FINISH,
+        takes_output_cap=False,
+        harness_tokens=32_000,
+        steps=2,
     ),
     "echo": Vendor(None, (), ()),
 }

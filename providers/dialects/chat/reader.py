@@ -3,6 +3,7 @@
 from attrs import Factory, define
 
 from providers import usage
+from providers.dialects.chat.intake import MAX_CHOICES
 from providers.dialects.reading import Reader, text_at
 from providers.events import Close, Delta, Event, Frame, Json, Kind, Open, Part, Path, Start, Stop
 from providers.events import ToolForm as Form
@@ -111,6 +112,8 @@ class ChatReader(Reader):
 
     def _read_choice(self, choice: Json, path: Path, field: str, events: list[Event]) -> None:
         index = choice.get("index") or 0
+        if type(index) is not int or not 0 <= index < MAX_CHOICES:
+            raise ValueError("a choice's index is out of range")
         state = self._by_index.get(index) or self._by_index.setdefault(index, _Choice())
         if delta := choice.get(field):
             self._read_delta(state, delta, (*path, field), events)

@@ -30,6 +30,7 @@ class ChatWriter(Writer):
         self._head: Json = {}
         self._texts: dict[Part, list[str]] = {}
         self._calls: list[Part] = []
+        self._choices_seen = 0
         self._reason = "stop"
         self._usage: Json | None = None
 
@@ -99,11 +100,15 @@ class ChatWriter(Writer):
         return {**self._head, "object": "chat.completion", "choices": choices, "usage": self._usage}
 
     def _choice_indexes(self) -> range:
-        return range(self._request.get("n") or 1)
+        return range(max(self._request.get("n") or 1, self._choices_seen))
 
     def _pass(self, frame: Frame) -> bytes:
-        if not self._head and frame.events and type(start := frame.events[0]) is Start:
-            self._set_head(start.id, start.model, (frame.payload or {}).get("created"))
+        chunk = frame.payload
+        if chunk and not frame.pieces:
+            if not self._head and frame.events and type(start := frame.events[0]) is Start:
+                self._set_head(start.id, start.model, chunk.get("created"))
+            for choice in chunk.get("choices") or ():
+                self._choices_seen = max(self._choices_seen, (choice.get("index") or 0) + 1)
         return frame.raw
 
     def _set_head(self, reply_id: str, model: str, created: int | None = None) -> None:
