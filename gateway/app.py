@@ -5,17 +5,20 @@ from aiohttp import web
 from gateway import endpoints
 from gateway.hub import Hub
 from gateway.prefixes import AZURE, PREFIXES, V1, Prefix
+from gateway.transports.websocket import Sockets
 from gateway.visits import REQUEST_ID, dialect_of, error_response, json_response, keyed
 from policies.ledger import new_request_id
 from providers.dialects.table import CHAT, MESSAGES, RESPONSES
 from providers.errors import ApiError, Fault
 
 HUB = web.AppKey("hub", Hub)
+SOCKETS = web.AppKey("sockets", Sockets)
 
 
 def make_app(hub: Hub) -> web.Application:
     app = web.Application()
     app[HUB] = hub
+    app[SOCKETS] = Sockets(hub)
     add = app.router.add_route
     for prefix in PREFIXES:
         _add_prefix(app, hub, prefix)
@@ -34,7 +37,7 @@ def _add_prefix(app: web.Application, hub: Hub, prefix: Prefix) -> None:
     add, path = app.router.add_route, prefix.path
     for dialect in prefix.dialects:
         add("POST", path + dialect.path, keyed(hub, prefix, dialect, endpoints.generate))
-    add("GET", path + RESPONSES.path, keyed(hub, prefix, RESPONSES, endpoints.no_socket))
+    add("GET", path + RESPONSES.path, app[SOCKETS].handler(prefix))
     add("GET", path + "/models", keyed(hub, prefix, None, endpoints.list_models))
     add("GET", path + "/models/{model:.+}", keyed(hub, prefix, None, endpoints.show_model))
     count = keyed(hub, prefix, MESSAGES, endpoints.count_tokens)

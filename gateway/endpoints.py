@@ -18,7 +18,7 @@ from gateway.visits import Visit
 from policies.guardrails import Stage, UnknownConfig
 from providers.dialects.intake import field
 from providers.dialects.table import MESSAGES
-from providers.errors import ApiError, Fault, invalid
+from providers.errors import invalid
 from providers.events import Json
 
 USAGE_PAGE, MAX_USAGE_PAGE = 50, 1000
@@ -146,8 +146,3 @@ async def check_text(visit: Visit) -> web.Response:
         for found in result.findings
     ]
     return visit.json({"action": result.action, "text": result.text, "findings": findings})
-
-
-async def no_socket(visit: Visit) -> web.Response:
-    """Codex falls back to HTTP at once on a 426, and only after seven tries on anything else."""
-    raise ApiError(Fault.NO_SOCKET, "There is no WebSocket on this path. Use POST.")

@@ -9,10 +9,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from aiohttp import web
 from attrs import frozen
 
-from gateway.app import make_app
+from gateway.app import SOCKETS, make_app
 from gateway.config import Config
 from gateway.hub import Crew, Hub
 from gateway.telemetry import flush_log
+from gateway.transports.websocket import Sockets
 from policies.ledger import Ledger
 from providers.errors import ApiError, Fault
 from providers.sealing import Sealer
@@ -72,12 +73,13 @@ async def serving(
         url = url_of(listener)
         site = web.SockSite(runner, listener, backlog=BACKLOG)
         await site.start()
-        stack.push_async_callback(_drain, hub, site)
+        stack.push_async_callback(_drain, hub, site, runner.app[SOCKETS])
         yield Server(hub, url)
 
 
-async def _drain(hub: Hub, site: web.BaseSite) -> None:
+async def _drain(hub: Hub, site: web.BaseSite, sockets: Sockets) -> None:
     hub.draining = True
+    sockets.drain()
     await site.stop()
     await _until_empty((hub.pacer.live, hub.background), hub.config.server.drain_seconds)
     for request in hub.pacer.live:

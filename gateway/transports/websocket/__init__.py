@@ -1,0 +1,67 @@
+"""Responses over WebSocket: each `response.create` is an exchange of its own."""
+
+from aiohttp import web
+
+from gateway.bodies import MAX_BODY_BYTES
+from gateway.hub import Hub
+from gateway.prefixes import Prefix
+from gateway.transports.websocket.connection import Connection
+from gateway.transports.websocket.history import Histories
+from gateway.visits import Handler, Visit, keyed
+from providers.dialects.table import RESPONSES
+from providers.errors import ApiError, Fault
+
+# How long a client has to answer a close.
+_CLOSE_SECONDS = 1.0
+
+
+class Sockets:
+    """A worker's open sockets."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._histories = Histories(hub)
+        self._open: set[Connection] = set()
+
+    def handler(self, prefix: Prefix) -> Handler:
+        # The handshake is a request of its own, so that a socket's life is nobody's latency.
+        shake_hands = keyed(self._hub, prefix, RESPONSES, self._accept)
+
+        async def handle(request: web.Request) -> web.StreamResponse:
+            socket = await shake_hands(request)
+            if isinstance(socket, web.WebSocketResponse):
+                connection = Connection(self._hub, prefix, request, socket, self._histories)
+                self._open.add(connection)
+                try:
+                    await connection.serve()
+                finally:
+                    self._open.remove(connection)
+            return socket
+
+        return handle
+
+    def drain(self) -> None:
+        """Each socket closes as soon as it has no turn under way."""
+        for connection in self._open:
+            connection.close_if_due()
+
+    async def _accept(self, visit: Visit) -> web.StreamResponse:
+        hub, request = self._hub, visit.request
+        socket = web.WebSocketResponse(
+            timeout=_CLOSE_SECONDS,
+            autoping=False,
+            # A compressor's state would be several times the rest of an idle socket.
+            compress=False,
+            max_msg_size=MAX_BODY_BYTES + 1,
+            decode_text=False,
+        )
+        # Codex falls back to HTTP at once on a 426, and only after seven tries on anything else.
+        if not (visit.caller.prefix.websocket and socket.can_prepare(request)):
+            paths = "Use POST, or open a WebSocket on /v1/responses."
+            raise ApiError(Fault.NO_SOCKET, f"This request cannot open a WebSocket. {paths}")
+        if hub.draining or len(self._open) >= hub.config.server.max_requests:
+            raise ApiError(Fault.NO_SOCKET, "Guard has no WebSocket to spare now. Use POST.")
+        visit.record.status = 101
+        socket.headers.update(visit.headers)
+        await socket.prepare(request)
+        return socket

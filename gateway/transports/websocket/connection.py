@@ -1,0 +1,177 @@
+"""One socket's life: it reads messages, and runs their turns in order within each lane."""
+
+import asyncio
+import contextlib
+import re
+import time
+from collections.abc import AsyncIterator
+
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from gateway.auth import authenticate
+from gateway.bodies import Body, parse_object
+from gateway.hub import Hub
+from gateway.prefixes import Caller, Prefix
+from gateway.record import Record
+from gateway.transports.websocket.history import Histories, SocketHistory
+from gateway.transports.websocket.sink import SocketSink
+from gateway.transports.websocket.turn import Turn
+from gateway.transports.websocket.wire import Wire
+from gateway.visits import REQUEST_ID
+from providers.dialects.table import RESPONSES
+from providers.errors import ApiError, Fault, invalid
+from providers.events import Json
+
+MAX_RUNNING = 16
+MAX_TURNS = 64
+MAX_NAMED_LANES = 32
+LIFETIME_SECONDS = 3600.0
+_STREAM_ID = re.compile(r"[A-Za-z0-9_.-]{1,256}")
+
+
+class Connection:
+    def __init__(
+        self,
+        hub: Hub,
+        prefix: Prefix,
+        request: web.Request,
+        socket: "web.WebSocketResponse[bool]",
+        histories: Histories,
+    ) -> None:
+        assert request.transport
+        self._hub, self._prefix, self._request, self._socket = hub, prefix, request, socket
+        self._wire = Wire(hub, request.transport)
+        self._history = SocketHistory(histories)
+        self._turns: set[asyncio.Task[None]] = set()
+        # The newest turn of each lane in use.
+        self._lanes: dict[str | None, asyncio.Task[None]] = {}
+        self._running = asyncio.Semaphore(MAX_RUNNING)
+        self._expires_at = time.monotonic() + LIFETIME_SECONDS
+        self._closing = False
+
+    async def serve(self) -> None:
+        self._schedule_tick()
+        try:
+            with contextlib.suppress(ConnectionError):
+                while await self._receive():
+                    pass
+        finally:
+            self._closing = True
+            self._timer.cancel()
+            self._wire.finish()
+            for turn in self._turns:
+                turn.cancel()
+            self._history.shrink_to(0)
+
+    def close_if_due(self) -> None:
+        expired = time.monotonic() > self._expires_at
+        if self._turns or self._closing or not (expired or self._hub.draining):
+            return
+        self._closing = True
+        if expired:
+            with contextlib.suppress(ConnectionError):
+                SocketSink(self._wire, {}).refuse(_expired(), self._prefix.manner)
+        self._wire.finish()
+        self._hub.spawn(self._close(WSCloseCode.OK if expired else WSCloseCode.SERVICE_RESTART))
+
+    async def _close(self, code: WSCloseCode) -> None:
+        await self._socket.close(code=code, drain=False)
+
+    async def _receive(self) -> bool:
+        message = await self._socket.receive()
+        if message.type in (WSMsgType.PING, WSMsgType.PONG):
+            self._wire.took_control(message.data)
+            if message.type is WSMsgType.PING:
+                await self._socket.pong(message.data)
+        elif message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
+            return False
+        elif not self._closing:
+            self._wire.took_message()
+            if len(self._turns) < MAX_TURNS:
+                turn = asyncio.create_task(self._answer([message.data], has_room=True))
+                self._turns.add(turn)
+                turn.add_done_callback(self._on_turn_over)
+            else:
+                await self._answer([message.data], has_room=False)
+        return True
+
+    async def _answer(self, unread: list[bytes], *, has_room: bool) -> None:
+        """The message comes in a list, so that its bytes are freed once it is parsed."""
+        hub, prefix = self._hub, self._prefix
+        record = Record(prefix.path + RESPONSES.path, RESPONSES.api, "websocket")
+        sink = SocketSink(self._wire, {REQUEST_ID: record.id})
+        with contextlib.suppress(ConnectionError):
+            try:
+                with hub.telemetry.recording(record), Body(hub) as body:
+                    size, request = len(unread[0]), parse_object(unread.pop())
+                    sink.stream_id = _take_stream_id(request)
+                    self._admit(request, sink.stream_id, has_room=has_room)
+                    body.add(size)
+                    async with self._place_in(sink.stream_id):
+                        record.started = time.monotonic()
+                        key = record.key = await authenticate(hub, self._request)
+                        caller = Caller(key, prefix, RESPONSES, self._request.headers)
+                        await Turn(hub, caller, sink, record, self._history).run(request, body)
+            except ApiError as error:
+                sink.refuse(error, prefix.manner)
+                await self._wire.drain()
+
+    def _admit(self, request: Json, lane: str | None, *, has_room: bool) -> None:
+        if request.pop("type", None) != "response.create":
+            raise invalid("type", "must be `response.create`, the only event that Guard takes")
+        if time.monotonic() > self._expires_at:
+            raise _expired()
+        if not has_room:
+            message = f"This socket has {MAX_TURNS} turns under way. Wait for one to end."
+            raise ApiError(Fault.RATE_LIMITED, message, retry_after=1)
+        named = len(self._lanes) - (None in self._lanes)
+        if lane and lane not in self._lanes and named >= MAX_NAMED_LANES:
+            raise ApiError(
+                Fault.INVALID,
+                f"This socket has {MAX_NAMED_LANES} lanes in use. Wait for one, or reuse its id.",
+                param="stream_id",
+                code="websocket_stream_limit_reached",
+            )
+
+    @contextlib.asynccontextmanager
+    async def _place_in(self, lane: str | None) -> AsyncIterator[None]:
+        turn, ahead = asyncio.current_task(), self._lanes.get(lane)
+        assert turn
+        self._lanes[lane] = turn
+        try:
+            if ahead:
+                await asyncio.wait([ahead])
+            async with self._running:
+                yield
+        finally:
+            if self._lanes.get(lane) is turn:
+                del self._lanes[lane]
+
+    def _on_turn_over(self, turn: "asyncio.Task[None]") -> None:
+        self._turns.remove(turn)
+        self.close_if_due()
+
+    def _schedule_tick(self) -> None:
+        seconds = self._hub.config.server.heartbeat_seconds
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._tick)
+
+    def _tick(self) -> None:
+        """No pong is demanded, since a client that is busy with a tool may not be reading."""
+        self._schedule_tick()
+        if self._wire.is_stalled():
+            self._wire.abort()
+        self.close_if_due()
+        self._wire.ping()
+
+
+def _take_stream_id(request: Json) -> str | None:
+    lane = request.pop("stream_id", None)
+    if lane is None or (isinstance(lane, str) and _STREAM_ID.fullmatch(lane)):
+        return lane
+    message = "`stream_id` must be 1 to 256 letters, digits, `_`, `.` or `-`."
+    raise ApiError(Fault.INVALID, message, param="stream_id", code="invalid_stream_id")
+
+
+def _expired() -> ApiError:
+    message = f"A socket lasts {LIFETIME_SECONDS / 60:g} minutes. Open a new one to continue."
+    return ApiError(Fault.INVALID, message, code="websocket_connection_limit_reached")

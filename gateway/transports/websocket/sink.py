@@ -1,0 +1,87 @@
+"""Turns an exchange's SSE frames into messages, without parsing them."""
+
+import math
+import re
+from collections.abc import Callable
+
+import orjson
+
+from gateway.transports.websocket.wire import Wire
+from gateway.visits import status_of
+from providers import sse
+from providers.dialects.table import RESPONSES
+from providers.dialects.writing import Manner
+from providers.errors import ApiError
+from providers.events import Json
+
+_USUAL_FRAME = re.compile(rb"event: .*\ndata: (\{.*)\n\n")
+_USUAL_LINES = 3
+_NO_PREVIOUS = b'"previous_response_id":null'
+
+
+class SocketSink:
+    started = False
+    stream_id: str | None = None
+    # The provider is sent the history in its place, and so does not echo it.
+    previous_id: str | None = None
+    # Gets the finished response before the client can, and so before it can be continued.
+    on_response: Callable[[Json], None] | None = None
+
+    def __init__(self, wire: Wire, headers: dict[str, str]) -> None:
+        self._wire = wire
+        self.headers = headers
+
+    async def send(self, frames: bytes) -> None:
+        self._write(self._events(frames))
+        await self._wire.drain()
+
+    async def end(self, data: bytes) -> None:
+        events = self._events(data.removesuffix(sse.DONE))
+        # The callback refers to the turn, which refers to this sink.
+        on_response, self.on_response = self.on_response, None
+        if on_response:
+            on_response(orjson.loads(events[-1])["response"])
+        self._write(events)
+        await self._wire.drain()
+
+    def refuse(self, error: ApiError, manner: Manner) -> None:
+        """Codex waits for ever on an error that has no status."""
+        if error.retry_after and not error.fault.final:
+            self.headers["retry-after"] = str(math.ceil(error.retry_after))
+        status = status_of(error, manner)
+        event = {"type": "error", "status": status, **RESPONSES.writer.envelope(error)}
+        self._write([orjson.dumps(event)])
+
+    def is_backlogged(self) -> bool:
+        return self._wire.is_stalled()
+
+    def abort(self) -> None:
+        self._wire.abort()
+
+    def _events(self, frames: bytes) -> list[bytes]:
+        if not frames.isascii():
+            # An SSE client replaces bad UTF-8, but a WebSocket client hangs up.
+            frames = frames.decode(errors="replace").encode()
+        if self.previous_id:
+            named = _NO_PREVIOUS.replace(b"null", orjson.dumps(self.previous_id))
+            frames = frames.replace(_NO_PREVIOUS, named)
+        events: list[bytes] = _USUAL_FRAME.findall(frames)
+        if len(events) * _USUAL_LINES == frames.count(b"\n"):
+            return events
+        events = [sse.fields(frame)[1].strip() for frame in frames.split(b"\n\n")]
+        return [event for event in events if event.startswith(b"{") and b'"' in event]
+
+    def _write(self, events: list[bytes]) -> None:
+        if not events:
+            return
+        if not self.started:
+            self.started = True
+            events[:1] = _with_field(events[:1], "headers", self.headers)
+        if self.stream_id:
+            events = _with_field(events, "stream_id", self.stream_id)
+        self._wire.write(events)
+
+
+def _with_field(events: list[bytes], name: str, value: object) -> list[bytes]:
+    opening = orjson.dumps({name: value})[:-1] + b","
+    return [opening + event[1:] for event in events]

@@ -1,0 +1,126 @@
+"""One `response.create`: its history is put in front of it, and its reply is remembered."""
+
+import orjson
+
+from gateway.bodies import Body, parse_object
+from gateway.exchange import Exchange
+from gateway.hub import Hub
+from gateway.limits import take_turn
+from gateway.plan import inspection_for, make_plan
+from gateway.prefixes import Caller
+from gateway.record import Record
+from gateway.screening import screen
+from gateway.transports.websocket.history import Remembered, SocketHistory
+from gateway.transports.websocket.sink import SocketSink
+from providers.dialects.intake import field
+from providers.dialects.table import RESPONSES
+from providers.errors import ApiError, Fault
+from providers.events import Finish, Json, Start, Stop
+
+_PREVIOUS = "previous_response_id"
+
+
+class Turn:
+    _parent: Remembered | None = None
+
+    def __init__(
+        self, hub: Hub, caller: Caller, sink: SocketSink, record: Record, history: SocketHistory
+    ) -> None:
+        self._hub, self._caller, self._sink, self._record = hub, caller, sink, record
+        self._history = history
+
+    async def run(self, request: Json, body: Body) -> None:
+        generates = field(request, "generate", bool) is not False
+        request.pop("generate", None)
+        request["stream"] = True
+        self._request = request
+        # Masks are applied to these items in place, so the history holds what the provider saw.
+        self._said = _as_items(field(request, "input", str, list))
+        if request.get("input") is not None or not generates:
+            request["input"] = self._said
+        if previous_id := field(request, _PREVIOUS, str):
+            self._continue(previous_id, body)
+        self._sink.on_response = self._remember
+        try:
+            if generates:
+                exchange = Exchange(self._hub, self._caller, self._sink, self._record)
+                await exchange.run(request, body.size)
+            else:
+                await self._warm_up(body.size)
+        except ApiError as error:
+            if error.param == _PREVIOUS:
+                raise _not_found() from None
+            raise
+
+    def _continue(self, previous_id: str, body: Body) -> None:
+        request = self._request
+        parent = self._parent = self._history.find(previous_id)
+        if parent is None:
+            if request.get("store") is False:
+                raise _not_found()
+            return
+        earlier = parent.conversation()
+        body.add(len(earlier))
+        request["input"] = parse_object(b'{"input":[%b]}' % earlier)["input"] + self._said
+        self._sink.previous_id = previous_id
+        del request[_PREVIOUS]
+        if parent.stored_id:
+            request[_PREVIOUS] = parent.stored_id
+
+    async def _warm_up(self, size: int) -> None:
+        """Checked like any request, but no provider is called and nothing is charged."""
+        hub, caller, record, request = self._hub, self._caller, self._record, self._request
+        inspection = inspection_for(hub, caller, request)
+        try:
+            plan = await make_plan(hub, caller, request, size)
+            record.model = plan.model.name
+            await take_turn(hub.ledger, caller, self._sink.headers)
+            await screen(hub, plan, inspection, record)
+        finally:
+            hub.finish_inspection(inspection, record)
+        writer = RESPONSES.writer(request, caller.manner, plan.model.routes[0].vendor.chat_usage)
+        opening = writer.write([Start("", "")])
+        await self._sink.end(opening + writer.finish(Finish(Stop.END, {"input": 0, "output": 0})))
+
+    def _remember(self, response: Json) -> None:
+        """Keeps only what the client was sent, and nothing of a blocked or failed reply."""
+        request, response_id = self._request, response.get("id")
+        if self._record.outcome != "ok" or response.get("status") == "failed":
+            return
+        # A provider's conversation holds items that never passed through this socket.
+        if isinstance(response_id, str) and not request.get("conversation"):
+            stored = False not in (request.get("store"), response.get("store"))
+            said = self._said + _replayable(response.get("output") or [], stored=stored)
+            items = orjson.dumps(said)[1:-1]
+            self._history.add(Remembered(response_id, items, self._parent, request.get(_PREVIOUS)))
+
+
+def _as_items(said: str | list[Json] | None) -> list[Json]:
+    if isinstance(said, str):
+        return [{"type": "message", "role": "user", "content": said}]
+    return said or []
+
+
+def _replayable(output: list[Json], *, stored: bool) -> list[Json]:
+    """OpenAI refuses reasoning that it neither stored nor sealed, and the ids that depend on it."""
+    kept = [
+        item
+        for item in output
+        if stored
+        or item.get("type") != "reasoning"
+        or item.get("encrypted_content")
+        or item.get("content")
+    ]
+    if len(kept) < len(output):
+        for item in kept:
+            if item.get("type") in ("message", "function_call", "custom_tool_call"):
+                item.pop("id", None)
+    return kept
+
+
+def _not_found() -> ApiError:
+    return ApiError(
+        Fault.NO_PREVIOUS,
+        f"`{_PREVIOUS}` is not in this socket's history. Send the whole conversation in `input`.",
+        param=_PREVIOUS,
+    )
