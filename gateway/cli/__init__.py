@@ -3,13 +3,18 @@
 import click
 
 from gateway import __version__
+from gateway.cli.admin import admin
+from gateway.cli.config import configuration
+from gateway.cli.key import key
+from gateway.cli.ledger import ledger
+from gateway.cli.scan import scan
 from gateway.cli.serve import serve
+from gateway.cli.tail import tail
+from gateway.cli.tenant import tenant
+from gateway.cli.usage import usage
 
 
-@click.group()
+@click.group(commands=[admin, configuration, key, ledger, scan, serve, tail, tenant, usage])
 @click.version_option(__version__, prog_name="guard")
 def main() -> None:
     """A multi-tenant gateway for LLM APIs."""
-
-
-main.add_command(serve)

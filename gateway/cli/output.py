@@ -1,0 +1,85 @@
+"""Prints tables, JSON and CSV in which users' text is only ever text."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+
+Row = Mapping[str, Any]
+
+# A pipe has no width, and a table must not wrap in one.
+_UNBOUNDED = 10_000
+_NUMBER = re.compile(r"-?\$?[0-9][0-9,.]*|-")
+# Where a spreadsheet would start a formula. In many locales a semicolon also starts a cell.
+_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@])""")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def plain(text: str) -> str:
+    """Spells out escapes, line breaks and direction marks, so that a terminal obeys none."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(text: str) -> None:
+    click.echo(plain(text))
+
+
+def remark(text: str) -> None:
+    """For people, so it stays out of what a script captures."""
+    click.echo(plain(text), err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def dollars(amount: str | None) -> str | None:
+    if amount is None:
+        return None
+    whole, _, fraction = amount.removeprefix("-").partition(".")
+    return f"{'-' * amount.startswith('-')}${int(whole):,}.{fraction:0<2}"
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    cells = [[_cell(value) for value in row] for row in rows]
+    if not cells:
+        remark(empty)
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading, column in zip(headings, zip(*cells, strict=True), strict=True):
+        numbers = all(map(_NUMBER.fullmatch, column))
+        table.add_column(
+            heading,
+            justify="right" if numbers else "left",
+            overflow="fold",
+            no_wrap=numbers or heading == "Id",
+        )
+    for row in cells:
+        table.add_row(*map(Text, row))
+    Console(width=None if sys.stdout.isatty() else _UNBOUNDED).print(table)
+
+
+def _cell(value: object) -> str:
+    if value is None or value == "":
+        return "-"
+    return f"{value:,}" if isinstance(value, int) else plain(str(value))
+
+
+def print_csv(labels: Sequence[str], numbers: Sequence[str], rows: Iterable[Row]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow([*labels, *numbers])
+    for row in rows:
+        texts = [_FORMULA.sub(r"\1'", plain(row[name])) for name in labels]
+        writer.writerow([*texts, *(row[name] for name in numbers)])
