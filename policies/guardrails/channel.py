@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable
 
 from policies.guardrails.model import Action, Findings, Mask, SlowCheck
+from policies.guardrails.patterns.masks import add_mask
 from policies.guardrails.patterns.scanner import Match, Scanner
-from policies.guardrails.patterns.sieve import add_mask
 from policies.guardrails.plan import StagePlan, unmaskable
 
 HOLD_CAP = 65_536

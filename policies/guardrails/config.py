@@ -69,9 +69,7 @@ def _check(
     config: str, stage: Stage, settings: Settings, base: Path, every_chunks: int, hold: bool
 ) -> Check:
     kind = settings.choice("check", checks.KINDS)
-    mode = Action(
-        settings.choice("mode", [Action.BLOCK, Action.ALERT, Action.MASK], "block").lower()
-    )
+    mode = Action(settings.choice("mode", ["block", "alert", "mask"], "block"))
     identity = config, stage, settings.get("name", str, kind), mode
     fails_open = settings.choice("on_error", ["block", "allow"], "block") == "allow"
     check: Check

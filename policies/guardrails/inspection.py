@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
-from policies.guardrails.model import Action, Finding, Findings
-from policies.guardrails.patterns.scanner import Match
-from policies.guardrails.patterns.sieve import Pace, Sieve, masked
+from policies.guardrails.model import Finding, Findings
+from policies.guardrails.pace import Pace
+from policies.guardrails.patterns.masks import Masker
+from policies.guardrails.patterns.rule import Rule
+from policies.guardrails.patterns.sieve import Sieve
 from policies.guardrails.plan import Plan, unmaskable
 from policies.guardrails.slow import Errands, SlowRunner
 from policies.guardrails.watch import OutputWatch
@@ -36,8 +38,9 @@ class Inspection:
         changes: dict[int, str] = {}
         if plan.pre_flight.checks:
             plan.pre_flight.check_tools(tool_names, findings)
-            found = await self._sift(plan.pre_flight.sieve, everything, len(texts), pace)
-            changes = await self._mask(everything, found, pace)
+            changes = await self._sift(plan.pre_flight.sieve, everything, len(texts), pace)
+            for index, masked in changes.items():
+                everything[index] = masked
             if verdict := self._errands.start_all(plan.pre_flight.slow, everything):
                 await verdict
         if plan.input.checks:
@@ -49,36 +52,38 @@ class Inspection:
 
     async def _sift(
         self, sieve: Sieve, texts: Sequence[str], maskable: int, pace: Pace
-    ) -> dict[int, list[Match]]:
-        """Records findings, and returns the masks due in the first `maskable` texts."""
+    ) -> dict[int, str]:
+        """Records findings, and returns those of the first `maskable` texts that changed."""
         self._findings.raise_if_blocked()
-        masks: dict[int, list[Match]] = {}
+        changes: dict[int, str] = {}
         for index, text in enumerate(texts):
             if suspects := sieve.suspects(text):
-                matches = await sieve.find_paced(text, suspects, pace)
-                for finding in dict.fromkeys(match.finding for match in matches):
-                    self._findings.add(finding if index < maskable else unmaskable(finding))
-                    if finding.action is Action.MASK:
-                        masks[index] = matches
-                self._findings.raise_if_blocked()
+                masked = await self._examine(sieve, text, suspects, index < maskable, pace)
+                if masked is not text:
+                    changes[index] = masked
             if pace.due():
                 await pace.rest()
-        return masks
+        return changes
 
-    async def _mask(
-        self, texts: list[str], found: dict[int, list[Match]], pace: Pace
-    ) -> dict[int, str]:
-        """Masks `texts` in place."""
-        key_input = self._plan.key_input
-        for index, matches in found.items():
-            own = [match for match in matches if match.finding.config == self._plan.key_config]
-            if key_input.enforcing and len(own) < len(matches):
-                # A requested config's masks must not hide text from the key's own checks.
-                await self._sift(key_input.sieve, [masked(texts[index], own)], 0, pace)
-            texts[index] = masked(texts[index], matches)
+    async def _examine(
+        self, sieve: Sieve, text: str, suspects: set[Rule], maskable: bool, pace: Pace
+    ) -> str:
+        plan = self._plan
+        by_all, by_key = Masker(text), Masker(text)
+        for matches in sieve.find(text, suspects):
+            if matches:
+                for finding in {match.finding: None for match in matches}:
+                    self._findings.add(finding if maskable else unmaskable(finding))
+                self._findings.raise_if_blocked()
+                by_all.add(matches)
+                if plan.key_input:
+                    by_key.add(m for m in matches if m.finding.config == plan.key_config)
             if pace.due():
                 await pace.rest()
-        return {index: texts[index] for index in found}
+        masked = by_all.result()
+        if plan.key_input and masked is not text:
+            await self._sift(plan.key_input, [by_key.result()], 0, pace)
+        return masked
 
     def judge_input(self) -> asyncio.Task[None] | None:
         """Starts input's slow checks. The task raises Blocked; None if no verdict can block."""

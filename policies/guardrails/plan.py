@@ -38,7 +38,14 @@ class Plan:
         self.key_config = configs[0].name
         self.stages = {stage: StagePlan(stage, configs) for stage in Stage}
         self.pre_flight, self.input, self.output = self.stages.values()
-        self.key_input = StagePlan(Stage.INPUT, configs[:1])
+        # A requested config's masks must not hide text from the key's own blocks.
+        own = StagePlan(Stage.INPUT, configs[:1])
+        self.key_input = own.sieve if own.enforcing and len(configs) > 1 else None
+
+    def warm(self) -> None:
+        """Compiles now what the first request would wait for."""
+        for stage in self.stages.values():
+            stage.sieve.suspects("")
 
 
 def unmaskable(finding: Finding) -> Finding:

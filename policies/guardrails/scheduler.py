@@ -9,17 +9,34 @@ from policies.guardrails.model import (
     Action,
     CheckResult,
     Config,
+    Finding,
     Located,
     Services,
     Stage,
     UnknownConfig,
 )
-from policies.guardrails.patterns.sieve import Pace, masked
+from policies.guardrails.pace import Pace
+from policies.guardrails.patterns.masks import Masker
 from policies.guardrails.plan import Plan
 from policies.guardrails.slow import SlowRunner
 
+MAX_LOCATED = 10_000
+
 _PLANS_KEPT = 256
 _SEVERITY = list(Action)
+
+
+class _Tally:
+    """Only so many findings are listed, but all count towards the action."""
+
+    def __init__(self) -> None:
+        self.actions = {Action.PASS}
+        self.located: list[Located] = []
+
+    def add(self, finding: Finding, start: int, end: int) -> None:
+        self.actions.add(finding.action)
+        if len(self.located) < MAX_LOCATED:
+            self.located.append(Located(finding.check, finding.label, start, end, finding.action))
 
 
 class Scheduler:
@@ -27,6 +44,8 @@ class Scheduler:
         self._configs = configs
         self._runner = SlowRunner(services)
         self._plan = lru_cache(_PLANS_KEPT)(self._build_plan)
+        if "default" in configs:
+            self._plan("default").warm()
 
     def inspect(self, tenant: str, key_config: str, requested: Sequence[str]) -> Inspection:
         """The key's config always applies, and the requested ones add to it."""
@@ -43,16 +62,20 @@ class Scheduler:
         """Runs one stage of one config, and says where each finding is."""
         self._authorise(tenant, key_config, config_id)
         plan = self._plan(config_id).stages[stage]
-        suspects = plan.sieve.suspects(text)
-        matches = await plan.sieve.find_paced(text, suspects, Pace()) if suspects else []
-        result = masked(text, matches)
-        spans = [(match.finding, match.start, match.end) for match in matches]
-        verdicts = (self._runner.judge(tenant, check, [result]) for check in plan.slow)
+        masker, pace, tally = Masker(text), Pace(), _Tally()
+        for matches in plan.sieve.find(text, plan.sieve.suspects(text) or set()):
+            masker.add(matches)
+            for match in matches:
+                tally.add(match.finding, match.start, match.end)
+            if pace.due():
+                await pace.rest()
+        masked = masker.result()
+        verdicts = (self._runner.judge(tenant, check, [masked]) for check in plan.slow)
         for findings in await asyncio.gather(*verdicts):
-            spans += [(finding, 0, len(text)) for finding in findings]
-        located = [Located(f.check, f.label, start, end, f.action) for f, start, end in spans]
-        action = max({each.action for each in located}, key=_SEVERITY.index, default=Action.PASS)
-        return CheckResult(action, result, located)
+            for finding in findings:
+                tally.add(finding, 0, len(text))
+        action = max(tally.actions, key=_SEVERITY.index)
+        return CheckResult(action, masked, sorted(tally.located, key=lambda each: each.start))
 
     def _authorise(self, tenant: str, key_config: str, name: str) -> None:
         config = self._configs.get(name)

@@ -18,7 +18,7 @@ from policies.guardrails.model import (
     SlowCheck,
     Subject,
 )
-from policies.guardrails.patterns.sieve import Pace
+from policies.guardrails.pace import Pace
 from policies.guardrails.verdicts import Verdicts, digest
 
 CONCURRENCY = 128

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from policies.guardrails.channel import Channel
 from policies.guardrails.model import Finding, Findings, SlowCheck
-from policies.guardrails.patterns.sieve import masked
+from policies.guardrails.patterns.masks import Masker
 from policies.guardrails.plan import StagePlan, unmaskable
 from policies.guardrails.slow import Errands
 
@@ -76,10 +76,14 @@ class OutputWatch:
         suspects = sieve.suspects(text)
         if suspects is None:
             return text
-        matches = sieve.find(text, suspects)
-        for match in matches:
-            self._findings.add(match.finding if maskable else unmaskable(match.finding))
-        return masked(text, matches)
+        masker = Masker(text)
+        for matches in sieve.find(text, suspects):
+            for finding in {match.finding: None for match in matches}:
+                self._findings.add(finding if maskable else unmaskable(finding))
+            if self.blocked:
+                break
+            masker.add(matches)
+        return masker.result()
 
     def check_tool(self, name: str, texts: Sequence[str]) -> Ticket:
         self._plan.check_tools([name], self._findings)

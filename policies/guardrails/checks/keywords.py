@@ -1,19 +1,20 @@
 """Words and phrases, whatever their case, width or hidden characters."""
 
+import re
 import unicodedata
 
 from policies.guardrails.patterns.program import program_for
 from policies.guardrails.patterns.rule import Rule
 from policies.guardrails.patterns.syntax import literal
-from policies.guardrails.patterns.views import folded
+from policies.guardrails.patterns.views import UNDERSCORE, folded
 from policies.guardrails.settings import Settings
 
 MAX_LENGTH = 200
 MAX_TOTAL_LENGTH = 100_000
 
 _LABEL = "keyword"
-# RE2 counts an underscore as a letter, but Markdown and identifiers use it between words.
-_EDGE = r"(?:\b|_)"
+# It may be empty, because an invisible character may have stood for the space.
+_GAP = rf"[\s{UNDERSCORE}*-]*"
 
 
 def build(settings: Settings) -> tuple[Rule, ...]:
@@ -46,16 +47,11 @@ def _spellings(keyword: str) -> set[str]:
 
 
 def _pattern(spelling: str, whole_words: bool) -> str:
-    # The space is optional because an invisible character may have stood for it.
-    body = r"\s*".join(literal(word).replace("ss", "(?:ss|ß)") for word in spelling.split())
-    if not whole_words:
-        return body
-    return (
-        _edge(spelling[0], spelling.startswith("ss"))
-        + body
-        + _edge(spelling[-1], spelling.endswith("ss"))
-    )
+    body = _GAP.join(map(literal, spelling.split()))
+    if whole_words:
+        body = _edge(spelling[0]) + body + _edge(spelling[-1])
+    return re.sub(r"(?<=.)ss(\\b)?", r"(?:ss\1|ß)", body)
 
 
-def _edge(char: str, sharp: bool) -> str:
-    return _EDGE if char.isascii() and char.isalnum() and not sharp else ""
+def _edge(char: str) -> str:
+    return r"\b" if char.isascii() and char.isalnum() else ""

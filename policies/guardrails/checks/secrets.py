@@ -1,19 +1,95 @@
 """Credentials: vendors' tokens, private keys, passwords in URLs and, by choice, assignments."""
 
-from policies.guardrails.checks.tokens import TOKENS
-from policies.guardrails.patterns.rule import Rule
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from policies.guardrails.checks import tokens
+from policies.guardrails.checks.placeholders import is_real_password, is_real_token
+from policies.guardrails.patterns.rule import Rule, Span
 from policies.guardrails.settings import Settings
 
-_PLACEHOLDER = "[SECRET]"
-
-_PRIVATE_KEY = Rule(
-    "private_key",
-    r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----[^-]{40,}(?:-----END [A-Z0-9 ]*-----)?",
-    placeholder=_PLACEHOLDER,
-    triggers=("PRIVATE KEY",),
+_BASE64 = "[A-Za-z0-9+/=]"
+# What stands between the lines of a key in source code, JSON, a diff or a numbered listing.
+_FRAMING = r"""(?:[\t-@\[-`{-~→│]|\\[rnt]|[bf]["']|<br>)"""
+_KEY_HEADERS = r"(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*"
+_KEY_BLOCK = (
+    r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
+    rf"(?:{_FRAMING}|{_KEY_HEADERS})*{_BASE64}{{16,}}"
+    r"(?:(?:[^-]|\n-|\\n-)*-----END [A-Z0-9 ]*-----"
+    # With no END line, the key runs as far as its lines do.
+    rf"|(?:{_FRAMING}+{_BASE64}{{16,}})*(?:\r?\n{_BASE64}+(?m:$))?)"
 )
+_KEY_LINE = re.compile(_BASE64 + "{16,}")
+
+_URL_LOGIN = r"""(?P<lead>:)//[^\s:/@"'<>`]*:[^\s/"'<>`]+@"""
+
+_ASSIGNED = r"""\\?["']?[ \t]*(?::=|=>|[:=])[ \t]*\\?["']?"""
+# These have no prefix of their own, only a name that they go by.
+_CLOUD_KEY_NAME = r"(?P<lead>_)(?:access_key|ACCESS_KEY)|AccessKey|AccountKey"
+_CLOUD_KEY = rf"(?:{_CLOUD_KEY_NAME}){_ASSIGNED}[A-Za-z0-9+/]{{40,}}=*"
+_SECRET_NAME = r"(?i:secret|passw(?:or)?d|passphrase|token|credential|(?:api|auth|access)[_-]?key)"
+_ASSIGNMENT = (
+    rf"(?:{_SECRET_NAME}\w{{0,8}}{_ASSIGNED}|Bearer )" + r"""[^\s"'`\\,;()<>\[\]{}]{12,}"""
+)
+_NAME_AND_SIGN = re.compile(rf"Bearer |.*?{_ASSIGNED}")
+_MIN_BITS_PER_CHAR = 3.0
+
+
+def _private_key(block: str, _before: str) -> Iterator[Span]:
+    lines = [line for line in _KEY_LINE.findall(block) if is_real_token(line)]
+    abridged = "..." in block or "…" in block
+    if sum(map(len, lines)) >= (128 if abridged else 32):
+        yield Span(0, len(block), "private_key")
+
+
+def _url_password(login: str, _before: str) -> Iterator[Span]:
+    user, _, password = login[3:-1].partition(":")
+    if password != user and is_real_password(password):
+        yield Span(len(login) - 1 - len(password), len(login) - 1, "url_password")
+
+
+def _value(assignment: str) -> str:
+    return _NAME_AND_SIGN.sub("", assignment, count=1)
+
+
+def _cloud_key(assignment: str, _before: str) -> Iterator[Span]:
+    value = _value(assignment)
+    if is_real_token(value):
+        yield Span(len(assignment) - len(value), len(assignment), "cloud_key")
+
+
+def _assigned_secret(assignment: str, _before: str) -> Iterator[Span]:
+    value = _value(assignment)
+    shares = [count / len(value) for count in Counter(value).values()]
+    bits = -sum(share * math.log2(share) for share in shares)
+    if bits >= _MIN_BITS_PER_CHAR and re.search("[0-9]", value) and is_real_token(value):
+        yield Span(len(assignment) - len(value), len(assignment), "assignment")
+
+
+_RULES = (
+    *tokens.RULES,
+    Rule("private_key", _KEY_BLOCK, _private_key, tokens.PLACEHOLDER, triggers=("PRIVATE KEY",)),
+    Rule(
+        "url_password",
+        _URL_LOGIN,
+        _url_password,
+        tokens.PLACEHOLDER,
+        triggers=(r"://[^/@ ]*:[^/ ]+@",),
+        lead=True,
+    ),
+    Rule(
+        "cloud_key",
+        _CLOUD_KEY,
+        _cloud_key,
+        tokens.PLACEHOLDER,
+        triggers=("_access_key", "_ACCESS_KEY", "AccessKey", "AccountKey"),
+        lead=True,
+    ),
+)
+_ASSIGNMENTS = Rule("assignment", _ASSIGNMENT, _assigned_secret, tokens.PLACEHOLDER)
 
 
 def build(settings: Settings) -> tuple[Rule, ...]:
-    settings.get("assignments", bool, False)
-    return (*TOKENS, _PRIVATE_KEY)
+    return (*_RULES, _ASSIGNMENTS) if settings.get("assignments", bool, False) else _RULES

@@ -1,9 +1,142 @@
-from policies.guardrails.patterns.rule import Rule
+"""API tokens that say by their prefix who issued them."""
 
-TOKENS = (
-    Rule(
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from attrs import frozen
+
+from policies.guardrails.checks.placeholders import is_real_token
+from policies.guardrails.patterns.rule import Rule, Span
+
+PLACEHOLDER = "[SECRET]"
+
+
+class _Format(NamedTuple):
+    """A prefix that ordinary words may end in starts with `\\b`. Others match anywhere."""
+
+    label: str
+    prefix: str
+    body: str
+
+
+_ALNUM = "[A-Za-z0-9]"
+_HEX = "[a-f0-9]"
+_URL_SAFE = r"[\w-]"
+
+# The first that fits gives the label. A body is the shortest that counts.
+_UNDOTTED = (
+    _Format("anthropic_key", "sk-ant-", _URL_SAFE + "{20}"),
+    _Format("openai_key", "sk-(?:proj|svcacct|admin|None)-", _URL_SAFE + "{20}"),
+    _Format("openrouter_key", "sk-or-v1-", _HEX + "{32}"),
+    _Format("openai_key", "sk-", _ALNUM + "{48}"),
+    _Format("api_key", r"\bsk-", _URL_SAFE + "{20}"),
+    _Format("guard_key", "gd-", _HEX + "{32}"),
+    _Format("xai_key", "xai-", _ALNUM + "{32}"),
+    _Format("groq_key", "gsk_", _ALNUM + "{40}"),
+    _Format("perplexity_key", "pplx-", _ALNUM + "{40}"),
+    _Format("nvidia_key", "nvapi-", _URL_SAFE + "{40}"),
+    _Format("huggingface_token", "hf_", _ALNUM + "{34}"),
+    _Format("replicate_token", r"\br8_", _ALNUM + "{37}"),
+    _Format("langsmith_key", "lsv2_(?:pt|sk)_", _HEX + "{32}"),
+    _Format("pinecone_key", "pcsk_", r"\w{40}"),
+    _Format("aws_key", "A[KS]IA", "[A-Z0-9]{16}"),
+    _Format("google_key", "AIza", _URL_SAFE + "{35}"),
+    _Format("google_secret", "GOCSPX-", _URL_SAFE + "{24}"),
+    _Format("github_token", "gh[pousr]_", _ALNUM + "{30}"),
+    _Format("github_token", "github_pat_", r"\w{36}"),
+    _Format("gitlab_token", "gl(?:pat|ptt|dt|rt)-", _URL_SAFE + "{20}"),
+    _Format("slack_token", "xox[abceprs]-", _URL_SAFE + "{20}"),
+    _Format("slack_token", r"xapp-\d-", _URL_SAFE + "{20}"),
+    _Format("stripe_key", "sk_(?:live|test)_", _ALNUM + "{20}"),
+    _Format("stripe_key", "rk_(?:live|test)_", _ALNUM + "{20}"),
+    _Format("webhook_secret", "whsec_", _ALNUM + "{24}"),
+    _Format("shopify_token", "shp(?:at|ca|pa|ss)_", _HEX + "{32}"),
+    _Format("square_token", "sq0(?:atp|csp)-", _URL_SAFE + "{22}"),
+    _Format("twilio_key", r"\bSK", _HEX + "{32}"),
+    _Format("npm_token", "npm_", _ALNUM + "{36}"),
+    _Format("pypi_token", "pypi-AgE", _URL_SAFE + "{40}"),
+    _Format("rubygems_key", "rubygems_", _HEX + "{48}"),
+    _Format("docker_token", "dckr_[po]at_", _URL_SAFE + "{24}"),
+    _Format("digitalocean_token", "do[opr]_v1_", _HEX + "{64}"),
+    _Format("databricks_token", "dapi", _HEX + "{32}"),
+    _Format("supabase_key", "sb(?:p|_secret)_", _URL_SAFE + "{30}"),
+    _Format("grafana_token", "gl(?:sa|c)_", r"\w{32}"),
+    _Format("sentry_token", "sntry[su]_", _ALNUM + "{40}"),
+    _Format("linear_key", "lin_api_", _ALNUM + "{40}"),
+    _Format("notion_token", "ntn_", _ALNUM + "{40}"),
+    _Format("postman_key", "PMAK-", _URL_SAFE + "{40}"),
+    _Format("atlassian_token", "ATATT3", _URL_SAFE + "{40}"),
+    _Format("tailscale_key", "tskey-", _URL_SAFE + "{30}"),
+    _Format("age_key", "AGE-SECRET-KEY-1", "[A-Z0-9]{58}"),
+)
+_DOTTED = (
+    # The header and claims are part of the prefix: the signature is what makes a JWT real.
+    _Format("jwt", r"eyJ[\w-]{8,}\.e[wy][\w-]+\.", _URL_SAFE + "{16}"),
+    _Format("sendgrid_key", r"SG\.", r"[\w-]{22}\.[\w-]{40}"),
+    _Format("google_token", r"ya29\.", r"[\w.-]{40}"),
+    _Format("vault_token", r"hv[sb]\.", _URL_SAFE + "{24}"),
+    _Format("doppler_token", r"dp\.(?:pt|st|sa)\.", r"[\w.-]{40}"),
+)
+_WEBHOOKS = (
+    _Format("slack_webhook", r"hooks\.slack\.com/services/T\w+/B\w+/", _ALNUM + "{20}"),
+    _Format("discord_webhook", r"discord(?:app)?\.com/api/webhooks/\d+/", _URL_SAFE + "{60}"),
+)
+
+# Protein sequences hold "AKIA" too, but no digits and only twenty of the letters.
+_PROTEIN = re.compile("[AC-IK-NP-TVWY]{21,}")
+_CAPITALS_AT_END = re.compile("[A-Z]*$")
+
+
+@frozen(slots=False, eq=False)
+class _Confirm:
+    formats: Sequence[_Format]
+
+    @cached_property
+    def _any_token(self) -> re.Pattern[str]:
+        return re.compile("|".join(f"({f.prefix})(?={f.body})" for f in self.formats), re.ASCII)
+
+    def __call__(self, candidate: str, before: str) -> Iterator[Span]:
+        """One candidate may be several tokens run together. If any is real, all are hidden."""
+        if _PROTEIN.fullmatch(_CAPITALS_AT_END.findall(before)[0] + candidate):
+            return
+        prefixes = list(self._any_token.finditer(candidate))
+        glued = before[-1:].isascii() and (before[-1:].isalnum() or before.endswith("_"))
+        ends = [prefix.start() for prefix in prefixes[1:]]
+        for prefix, end in zip(prefixes, [*ends, len(candidate)], strict=False):
+            if is_real_token(candidate[prefix.end() : end]):
+                label = self.formats[(prefix.lastindex or 1) - 1].label
+                yield Span(int(glued and candidate[0].islower()), len(candidate), label)
+                return
+
+
+def _with_lead(prefix: str) -> str:
+    """Most words end in a letter that some prefix starts with, and holding all those back would
+    delay most chunks. So a token in the middle of a word is matched from its second letter."""
+    first = prefix[0]
+    return rf"(?:\b{first}|(?P<lead>{first})){prefix[1:]}" if first.islower() else prefix
+
+
+def _rule(formats: Sequence[_Format], tail: str) -> Rule:
+    """The tail takes in whatever follows, so neither length nor a neighbour lets a part escape."""
+    tokens = "|".join(_with_lead(each.prefix) + each.body for each in formats)
+    return Rule(
         "token",
-        r"\b(?:sk-[\w-]{32,}|gh[pousr]_\w{36,}|AKIA[A-Z0-9]{16,}|xai-\w{40,})",
-        placeholder="[SECRET]",
-    ),
+        f"(?:{tokens}){tail}",
+        _Confirm(formats),
+        PLACEHOLDER,
+        triggers=tuple(map(_trigger, formats)),
+        lead=True,
+    )
+
+
+def _trigger(token: _Format) -> str:
+    return token.prefix.removeprefix(r"\b") + re.sub(r"\{\d+\}.*", "{8}", token.body)
+
+
+RULES = (
+    _rule(_UNDOTTED, r"[\w-]*"),
+    _rule(_DOTTED, r"[\w-]*(?:\.[\w-]+)*"),
+    _rule(_WEBHOOKS, r"[\w-]*"),
 )

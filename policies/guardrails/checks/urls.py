@@ -11,14 +11,14 @@ from policies.guardrails.patterns.rule import Rule, Span
 from policies.guardrails.settings import Settings
 
 _LABEL = "url"
-_SCHEMES = "https?|ftps?|sftp|wss?|file|ssh|git|smb|ldaps?|gopher|telnet"
-# Browsers take backslashes, and any number of slashes, after these schemes.
-_START = (
-    rf"(?:{_SCHEMES}):[/\\]+|\bwww\.|\b(?:javascript|vbscript):\b|\bdata:[a-z]+/"
-    r"|(?:\]\(|=[\"'])//"
+# Browsers take backslashes, and any number of slashes, after "http:".
+_SCHEME = (
+    r"https?:[/\\]+|\b(?:s?ftps?|wss?|file|ssh|git|smb|ldaps?|gopher|telnet)://"
+    r"|\b(?:javascript|vbscript):\b|\bdata:[a-z]+/|(?:\]\(|=[\"'])//"
 )
-_CANDIDATE = rf"(?i)(?:{_START})[^\s<>\"`]+"
-_STARTS = re.compile(_START, re.IGNORECASE | re.ASCII)
+_CANDIDATE = rf"(?i)(?:{_SCHEME}|\bwww\.)[^\s<>\"`]+"
+_START = re.compile(rf"{_SCHEME}|(?<![\w./\\@-])www\.", re.IGNORECASE | re.ASCII)
+_BARE_SCHEME = re.compile(r"[A-Za-z]+:?/*")
 _TRAILING = ".,;:!?'*_~)]}([。，、）"
 _LINK_OPENERS = "](=\"'"
 
@@ -56,16 +56,12 @@ class _AllowList:
 
     def __call__(self, candidate: str, before: str) -> Iterator[Span]:
         """A candidate may hold several links, as `[a](b)` does. Each is judged alone."""
-        starts = [found.start() for found in _STARTS.finditer(candidate)]
-        starts = [
-            at
-            for at in starts
-            if at == 0 or not candidate.endswith(("/", "\\"), 0, at) or candidate[at] not in "wW"
-        ] or [0]
+        starts = sorted({0, *(found.start() for found in _START.finditer(candidate))})
         for start, end in zip(starts, [*starts[1:], len(candidate)], strict=True):
             link = candidate[start:end].lstrip(_LINK_OPENERS)
             start = end - len(link)
-            if (link := link.rstrip(_TRAILING)) and not self._allows(link):
+            link = link.rstrip(_TRAILING)
+            if link and not _BARE_SCHEME.fullmatch(link) and not self._allows(link):
                 yield Span(start, start + len(link), _LABEL)
 
     def _allows(self, link: str) -> bool:

@@ -144,10 +144,8 @@ class Scanner:
                     probe.settle(data, self._resume(probe), True, window, self.found)
 
     def _resume(self, probe: Probe) -> int:
-        cursor = self._cursors.get(probe)
-        if cursor is None:
-            return max(0, len(self._context) - probe.program.rule.lead)
-        return len(self._context) + cursor
+        cursor = len(self._context) + self._cursors.get(probe, 0)
+        return max(0, cursor - probe.program.rule.lead)
 
     def _examine(self, text: str, data: bytes, hits: list[int]) -> None:
         size = frontier = held = len(data)
@@ -182,7 +180,5 @@ class Scanner:
         cut = len(data) - len(self._view(tail))
         self._context = data[max(0, cut - _CONTEXT_BYTES) : cut]
         self._start += settled
-        self._cursors = {
-            probe: at - cut for probe, at in cursors.items() if at > cut or (at == cut and tail)
-        }
+        self._cursors = {probe: at - cut for probe, at in cursors.items() if at > cut}
         self._due = len(tail) + len(tail) // _GROWTH_SHARE if len(tail) > _LONG_TAIL else 0

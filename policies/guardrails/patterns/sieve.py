@@ -1,11 +1,9 @@
 """The pattern checks of one stage, run over a whole text."""
 
-import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from time import monotonic
 
-from policies.guardrails.model import Action, Check, Mask, PatternCheck
+from policies.guardrails.model import Check, PatternCheck
 from policies.guardrails.patterns import views
 from policies.guardrails.patterns.prefilter import Prefilter, prefilter_for
 from policies.guardrails.patterns.program import program_for
@@ -16,23 +14,6 @@ from policies.guardrails.patterns.scanner import Bank, Match, Probe, Scanner, Wi
 SLICE = 16_384
 # The most that is prefiltered in one go, and the longest candidate in a sliced text.
 _LARGEST_STEP = 1 << 20
-_TURN_SECONDS = 0.002
-
-
-class Pace:
-    """Shares the event loop during long work."""
-
-    __slots__ = ("_until",)
-
-    def __init__(self) -> None:
-        self._until = monotonic() + _TURN_SECONDS
-
-    def due(self) -> bool:
-        return monotonic() > self._until
-
-    async def rest(self) -> None:
-        await asyncio.sleep(0)
-        self._until = monotonic() + _TURN_SECONDS
 
 
 class Sieve:
@@ -66,49 +47,35 @@ class Sieve:
             rules.update(bank.probes[hit >> 1].program.rule for hit in hits if not hit & 1)
         return rules or None
 
-    def find(self, text: str, suspects: set[Rule]) -> list[Match]:
-        """Every match, in order."""
+    def find(self, text: str, suspects: set[Rule]) -> Iterator[list[Match]]:
+        """Every match, a slice of the text at a time. Those that enforce come in order."""
         found: list[Match] = []
-        for bank in self.banks:
-            if probes := [probe for probe in bank.probes if probe.program.rule in suspects]:
-                data = bank.view(text)
-                for probe in probes:
-                    probe.settle(data, 0, True, Window(text, bank.view), found)
-        return self.ordered(found)
-
-    async def find_paced(self, text: str, suspects: set[Rule], pace: Pace) -> list[Match]:
+        banks = [b for b in self.banks if any(p.program.rule in suspects for p in b.probes)]
         if len(text) <= SLICE:
-            return self.find(text, suspects)
-        found: list[Match] = []
-        scanners = [
-            Scanner(bank, found, _LARGEST_STEP)
-            for bank in self.banks
-            if any(probe.program.rule in suspects for probe in bank.probes)
-        ]
-        matches: list[Match] = []
-        for start in range(0, len(text), SLICE):
+            for bank in banks:
+                data = bank.view(text)
+                for probe in bank.probes:
+                    if probe.program.rule in suspects:
+                        probe.settle(data, 0, True, Window(text, bank.view), found)
+        elif banks:
+            scanners = [Scanner(bank, found, _LARGEST_STEP) for bank in banks]
+            for start in range(0, len(text), SLICE):
+                for scanner in scanners:
+                    scanner.feed(text[start : start + SLICE])
+                yield self.take(found, min(scanner.held for scanner in scanners))
             for scanner in scanners:
-                scanner.feed(text[start : start + SLICE])
-            matches += self.take(found, min(scanner.held for scanner in scanners))
-            if pace.due():
-                await pace.rest()
-        for scanner in scanners:
-            scanner.close()
-        return matches + self.ordered(found)
+                scanner.close()
+        yield sorted(found, key=self._rank)
 
     def take(self, found: list[Match], before: int) -> list[Match]:
         """Removes the matches that start before an offset, and returns them in order."""
         ready = [match for match in found if match.start < before]
         if ready:
             found[:] = [match for match in found if match.start >= before]
-        return self.ordered(ready)
-
-    def ordered(self, matches: list[Match]) -> list[Match]:
-        """An order that does not depend on when each match came to light."""
-        matches.sort(key=self._rank)
-        return matches
+        return sorted(ready, key=self._rank)
 
     def _rank(self, match: Match) -> tuple[int, int, int, str, str, str]:
+        """An order that does not depend on when each match came to light."""
         start, end, finding, placeholder = match
         config = self._configs.index(finding.config)
         return start, -end, config, finding.check, finding.label, placeholder
@@ -119,23 +86,3 @@ def _banks(probes: Iterable[Probe]) -> list[Bank]:
     for probe in probes:
         by_view.setdefault(probe.program.view, []).append(probe)
     return [Bank(view, members) for view, members in by_view.items()]
-
-
-def add_mask(masks: list[Mask], match: Match) -> None:
-    """Matches come in order. Those that overlap share the first one's placeholder."""
-    if masks and match.start < masks[-1].end:
-        masks[-1] = masks[-1]._replace(end=max(masks[-1].end, match.end))
-    else:
-        masks.append(Mask(match.start, match.end, match.placeholder))
-
-
-def masked(text: str, matches: Sequence[Match]) -> str:
-    masks: list[Mask] = []
-    for match in matches:
-        if match.finding.action is Action.MASK:
-            add_mask(masks, match)
-    pieces, position = [], 0
-    for start, end, placeholder in masks:
-        pieces += text[position:start], placeholder
-        position = end
-    return "".join(pieces) + text[position:]

@@ -17,6 +17,10 @@ _BLANKS = re.compile(
 _FOREIGN = re.compile(r"[^\x00-\x7f].{0,127}", re.DOTALL)
 _REMEMBERED = 32_768
 
+# RE2 takes an underscore for a letter, which would let Markdown's `_emphasis_` hide a word.
+UNDERSCORE = "\x01"
+_ASCII_FOLDS = bytes(range(256)).lower().replace(b"_", UNDERSCORE.encode())
+
 
 def fold_char(char: str) -> str:
     if ord(char) in _TAGS:
@@ -52,7 +56,7 @@ def plain(text: str) -> bytes:
 def folded(text: str) -> bytes:
     if not text.isascii():
         text = _FOREIGN.sub(lambda stretch: stretch[0].translate(_FOLDS), text)
-    return plain(text).lower()
+    return plain(text).translate(_ASCII_FOLDS)
 
 
 class Offsets:

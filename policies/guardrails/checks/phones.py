@@ -1,0 +1,92 @@
+"""Phone numbers: by a shape that little else has, or by the words around them."""
+
+import re
+from collections.abc import Iterator
+
+from policies.guardrails.patterns.rule import Rule, Span
+
+_LINES = "office|fax|mobile|cell|phone|home|work"
+_DIGITS = r"(?:\+ ?\(?|\()?\d(?:(?:[ .-]|\)[ .-]?|[ -]?\(| - )?\d){6,}"
+_EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
+_CANDIDATE = rf"{_DIGITS}{_EXTENSION}(?:[ -]\(?(?i:{_LINES})\b|\w)?"
+
+_NUMBER = re.compile(rf"({_DIGITS}){_EXTENSION}", re.ASCII)
+_NORTH_AMERICAN = re.compile(
+    r"(?<![\d.-])(?:(?:\+?1|001)[ .-]?)?"
+    r"(?:\(\d{3}\) ?\d{3}[ .-]|\d{3}-\d{3}-|\d{3}\.\d{3}\.)\d{4}(?![.-]?\d)" + _EXTENSION
+)
+_NATIONAL = re.compile(
+    r"0[1-9]\d{0,3}([ -])\d{2,8}(?:\1\d{2,4}){0,3}"
+    r"|0[1-9](?:\.\d\d){4}"
+    r"|\(0?[1-9]\d{0,3}\) ?\d{3,4}(?:[ -]\d{2,4}){1,2}|\(0[1-9]\d{0,3}\) ?\d{5,8}"
+)
+_SOMETHING_ELSE = re.compile(
+    r"(?:\d{4}([-.])[01]?\d\1[0-3]?\d|[0-3]?\d([-.])[0-3]?\d\2(?:19|20)\d\d)(?: .*)?"  # Date
+    r"|\+?\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}|\d{3}-\d\d-\d{4}|(?:19|20)\d\d ?- ?(?:19|20)\d\d"
+    r"|(?:\d\d? ){6,}\d\d?|(?:\d[ .-])+\d"
+)
+_CUE = re.compile(
+    r"(?:(?:phone|\btel|\bmobile?|\bcell|\bfax|\bwhatsapp|\bhotline|\blandline|\bsms|\bdial"
+    r"|\btel[eé]fono?|电话|手机|電話|телефон)s?(?:[ _]?(?:number|no|num))?(?:\W{1,3}[a-z]{1,7}){0,3}"
+    r"|\b(?:call|ring|text|reach|contact|answer|messag)[a-z]{0,3}(?: [a-z]{1,9}){0,3} (?:at|on|to)"
+    r"|\b(?:call|ring|text)(?: me| us| him| her| them)?(?= )"
+    r"|\b(?:my|his|her|our|their|contact) (?:new )?number(?: is)?|\bmy registered"
+    r"|\b(?:desk|office|home|work|direct|contact)(?=:))"
+    r"[\s:=#\"'*.：是-]{0,6}$",
+    re.IGNORECASE,
+)
+_MID_TOKEN = re.compile(r"(?:(?<!\\)[A-Za-z0-9_]|\d[.,/:-]|[A-Za-z][/-])\Z")
+_SUM = re.compile(r"\+ \d+")
+_GROUP_END = re.compile(r"\d(?= |\Z)")
+_LONGEST = 32
+
+
+def _confirm(candidate: str, before: str) -> Iterator[Span]:
+    number = _NUMBER.match(candidate)
+    assert number
+    after = candidate[number.end() :]
+    if len(after) != 1 and not _MID_TOKEN.search(before[-2:]):
+        start = int(candidate[0] == "(" and ")" not in number[1])
+        if _is_phone(number[1][start:], before, named_after=bool(after)):
+            yield Span(start, number.end(), "phone")
+            return
+    # The number may have run into its neighbours.
+    if candidate[0] == "+" and (end := _international_end(number[1][:_LONGEST])):
+        yield Span(0, end, "phone")
+    for found in _NORTH_AMERICAN.finditer(candidate):
+        if found.start() or not _MID_TOKEN.search(before[-2:]):
+            yield Span(*found.span(), "phone")
+
+
+def _is_phone(number: str, before: str, named_after: bool) -> bool:
+    digits = sum(map(str.isdigit, number[:_LONGEST]))
+    if digits > 15 or _SOMETHING_ELSE.fullmatch(number):
+        return False
+    if _CUE.search(before) or (named_after and not number.isdigit()):
+        return True
+    if number[0] == "+":
+        return not _SUM.fullmatch(number) and _is_international(number)
+    if number.startswith("00") and not number.isdigit():
+        return _is_international(f"+{number[2:]}")
+    shortest = 8 if number[0] == "(" else 10
+    return shortest <= digits <= 12 and bool(_NATIONAL.fullmatch(number))
+
+
+def _international_end(digits: str) -> int:
+    ends = [group.end() for group in _GROUP_END.finditer(digits) if group.end() < len(digits)]
+    return next((end for end in reversed(ends) if _is_international(digits[:end])), 0)
+
+
+def _is_international(number: str) -> bool:
+    import phonenumbers  # Slow to import, and most configs never need it.
+
+    if _SOMETHING_ELSE.fullmatch(number) or sum(map(str.isdigit, number)) < 9:
+        return False
+    try:
+        reason = phonenumbers.is_possible_number_with_reason(phonenumbers.parse(number))
+    except phonenumbers.NumberParseException:
+        return False
+    return reason == phonenumbers.ValidationResult.IS_POSSIBLE
+
+
+RULE = Rule("phone", _CANDIDATE, _confirm, "[PHONE]", triggers=(r"\d(?:[ ().-]{0,3}\d){6}",))
