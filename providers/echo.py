@@ -5,7 +5,7 @@ import secrets
 from collections.abc import AsyncGenerator
 
 from providers.events import Close, Delta, Event, Finish, Kind, Open, Part, Start, Stop
-from providers.request import Call, LocalCall, Request, Result, Role
+from providers.request import Call, LocalCall, Request, Result
 
 LEAD_IN = "This is Guard's echo model, not an LLM. You said: "
 CHARACTERS_PER_TOKEN = 4
@@ -17,7 +17,7 @@ _BATCH_CHUNKS = 64
 
 
 async def generate(request: Request, call: LocalCall) -> AsyncGenerator[list[Event] | Finish, None]:
-    said = next((turn.text for turn in reversed(request.turns) if turn.role is Role.USER), "")
+    said = next((turn.text for turn in reversed(request.turns) if turn.role == "user"), "")
     text, stop = LEAD_IN + said, Stop.END
     cap = min(filter(None, (call.max_output, request.max_output)), default=None)
     if cap and _tokens(len(text)) > cap:

@@ -1,6 +1,6 @@
 """The neutral request: what three decoders write and three encoders, echo and Composer read."""
 
-from enum import StrEnum
+from typing import Literal
 
 from attrs import Factory, define, field, frozen
 
@@ -10,11 +10,7 @@ from providers.events import Json, ToolForm
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
-class Role(StrEnum):
-    SYSTEM = "system"
-    USER = "user"
-    ASSISTANT = "assistant"
-    TOOL = "tool"
+Role = Literal["system", "user", "assistant", "tool"]
 
 
 @define
@@ -139,9 +135,9 @@ class Request:
         if not blocks:
             return
         turns = self.turns
-        if role is not Role.ASSISTANT:
+        if role != "assistant":
             turns.append(Turn(role, blocks))
-        elif turns and turns[-1].role is role:
+        elif turns and turns[-1].role == role:
             turns[-1].blocks += blocks
         else:
             turns.append(Turn(role, blocks))
@@ -150,10 +146,10 @@ class Request:
     def add_result(self, result: Result) -> None:
         """Chat and Messages refuse anything between a call and its result."""
         turns, at = self.turns, self._results_at
-        if at < len(turns) and turns[at].role is Role.TOOL:
+        if at < len(turns) and turns[at].role == "tool":
             turns[at].blocks.append(result)
         else:
-            turns.insert(at, Turn(Role.TOOL, [result]))
+            turns.insert(at, Turn("tool", [result]))
 
     def add_tool(self, tool: Tool) -> None:
         self.tools[tool.namespace, tool.name] = tool
@@ -161,7 +157,7 @@ class Request:
     def split_system(self) -> tuple[list[Turn], list[Turn]]:
         """The system turns that lead, and the conversation after them."""
         for at, turn in enumerate(self.turns):
-            if turn.role is not Role.SYSTEM:
+            if turn.role != "system":
                 return self.turns[:at], self.turns[at:]
         return self.turns, []
 

@@ -4,7 +4,7 @@ import binascii
 import hmac
 import os
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
@@ -32,6 +32,14 @@ class Reasoning(NamedTuple):
     items: list[Json]
 
 
+@cache
+def _forgery() -> type[Exception]:
+    """Like the cipher, it is imported on first use: native traffic needs neither."""
+    from cryptography.exceptions import InvalidTag
+
+    return InvalidTag
+
+
 class Sealer:
     def __init__(self, secret: bytes) -> None:
         self._key = hmac.digest(secret, SEAL_MARK.encode(), "sha256")
@@ -49,15 +57,13 @@ class Sealer:
 
     def open(self, value: str, scope: str) -> Reasoning | None:
         """None for anything but a whole seal that was made for this scope."""
-        from cryptography.exceptions import InvalidTag
-
         if not value.startswith(SEAL_MARK):
             return None
         try:
             sealed = binascii.a2b_base64(value[len(SEAL_MARK) :])
             nonce, text = sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
             return Reasoning(*orjson.loads(self._cipher.decrypt(nonce, text, scope.encode())))
-        except (ValueError, InvalidTag):
+        except (ValueError, _forgery()):
             return None
 
 

@@ -14,7 +14,7 @@ from providers.dialects.messages import encode as messages_out
 from providers.dialects.responses import decode as responses_in
 from providers.dialects.responses import encode as responses_out
 from providers.events import Api, Json
-from providers.request import Call, Request, Result, Role
+from providers.request import Call, Request, Result
 from providers.rules import Rules
 from providers.sealing import Sealer
 
@@ -91,7 +91,7 @@ class Bridge:
 
 def _lower_history(request: Request, toolbox: Toolbox, ids: CallIds) -> None:
     for turn in request.turns:
-        if turn.role is Role.ASSISTANT or turn.role is Role.TOOL:
+        if turn.role in ("assistant", "tool"):
             for block in turn.blocks:
                 if isinstance(block, Call):
                     toolbox.lower(block)

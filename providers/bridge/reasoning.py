@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from providers.events import Api, Json
-from providers.request import Call, Media, Request, Result, Role, Thought, Turn
+from providers.request import Call, Media, Request, Result, Thought, Turn
 from providers.sealing import SEAL_MARK, Reasoning, Sealer
 
 # Ids such as Kimi's `get_weather_0` recur in every conversation of a tenant.
@@ -46,7 +46,7 @@ class RoundTrip:
         self._first_calls = [
             (at, turn, call.id)
             for at, turn in enumerate(request.turns)
-            if turn.role is Role.ASSISTANT and (call := _unreasoned_call(turn))
+            if turn.role == "assistant" and (call := _unreasoned_call(turn))
         ]
 
     def look_for_kept(self) -> None:
@@ -70,7 +70,7 @@ class RoundTrip:
             if name in recalled and not isinstance(turn.blocks[0], Thought):
                 turn.blocks.insert(0, Thought(recalled[name].decode()))
         for turn in self._request.turns:
-            if turn.role is Role.ASSISTANT:
+            if turn.role == "assistant":
                 for block in turn.blocks:
                     if isinstance(block, Thought) and block.sealed != SEAL_MARK:
                         self._open(block)
@@ -98,7 +98,7 @@ def _unreasoned_call(turn: Turn) -> Call | None:
 
 def _prompt_texts(turn: Turn) -> list[str]:
     """What the client wrote, which it sends again unchanged. It may reformat the model's words."""
-    if turn.role is Role.ASSISTANT:
+    if turn.role == "assistant":
         return []
     pieces = (p for b in turn.blocks for p in (b.content if isinstance(b, Result) else [b]))
     return [piece.url if isinstance(piece, Media) else str(piece) for piece in pieces]

@@ -4,7 +4,7 @@ import re
 
 from attrs import Factory, define
 
-from providers.request import Block, Call, Media, Request, Result, Role, Turn, uncarried
+from providers.request import Block, Call, Media, Request, Result, Turn, uncarried
 
 _PREAMBLE = (
     "Below is a conversation. Follow its system turns, and write the assistant's next turn: "
@@ -28,7 +28,7 @@ def prompt_for(request: Request) -> Prompt:
         raise uncarried("tool_choice", "Composer cannot be made to call a tool, so use auto")
     prompt = Prompt()
     turns = request.turns
-    if len(turns) == 1 and turns[0].role is Role.USER:
+    if len(turns) == 1 and turns[0].role == "user":
         blocks = turns[0].blocks
         prompt.text = "\n\n".join(b if isinstance(b, str) else _block(b, prompt) for b in blocks)
     else:

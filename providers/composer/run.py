@@ -37,6 +37,7 @@ class Run:
     queue: asyncio.Queue[Event | Finish | Exception]
     # True once only clean-up is left, which must not be cancelled.
     ended: bool = False
+    _started: bool = False
     _part: Part | None = None
     _wrote: bool = False
     # Cursor's id, the tool's name and the arguments of each call to a client tool.
@@ -65,17 +66,23 @@ class Run:
             # The callback's presence turns deltas on. They are read from the stream, in order.
             options = sdk.SendOptions(on_delta=lambda _: None)
             run = await agent.send(sdk.UserMessage(self.prompt.text, images), options)
-            await self.queue.put(Start(f"composer-{secrets.token_hex(12)}", self.call.model))
             async for message in run:
                 for event in self._events(message.interaction_update):
-                    await self.queue.put(event)
+                    await self._emit(event)
             for item in self._ending(await run.wait()):
-                await self.queue.put(item)
+                await self._emit(item)
             self.ended = True
         finally:
             # A bridge of the run's own is about to be killed, and its folder removed.
             if self.call.base_url:
                 await _remove(agent, run, workspace)
+
+    async def _emit(self, item: Event | Finish) -> None:
+        # The start waits for content, so that an early failure is still an HTTP error.
+        if not self._started:
+            self._started = True
+            await self.queue.put(Start(f"composer-{secrets.token_hex(12)}", self.call.model))
+        await self.queue.put(item)
 
     def _options(self, workspace: Path) -> sdk.AgentOptions:
         model, fast = self.call.model.removesuffix("-fast"), self.call.model.endswith("-fast")

@@ -4,7 +4,7 @@ from providers import decoding
 from providers.decoding import get, need, objects
 from providers.errors import invalid
 from providers.events import Json
-from providers.request import Block, Call, Media, Request, Result, Role, uncarried
+from providers.request import Block, Call, Media, Request, Result, uncarried
 
 _CARRIED = decoding.words(
     "messages tools tool_choice parallel_tool_calls response_format stop max_tokens "
@@ -65,16 +65,16 @@ def _message(request: Request, message: Json, at: str) -> None:
         # No other API has a field for the speaker.
         if name := get(message, "name", str, at):
             blocks.insert(0, f"{name}:")
-        request.add(Role.USER, blocks)
+        request.add("user", blocks)
         return
     if message.get("name"):
         request.drop("messages.name")
     if any(isinstance(block, Media) for block in blocks):
         request.refuse(at + "content", "put images and files in a user message")
     if role == "assistant":
-        request.add(Role.ASSISTANT, blocks + _assistant_extras(request, message, at))
+        request.add("assistant", blocks + _assistant_extras(request, message, at))
     elif role in ("system", "developer"):
-        request.add(Role.SYSTEM, blocks)
+        request.add("system", blocks)
     else:
         raise invalid(at + "role", "must be system, developer, user, assistant or tool")
 

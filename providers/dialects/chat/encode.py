@@ -12,7 +12,6 @@ from providers.request import (
     Media,
     Request,
     Result,
-    Role,
     Thought,
     Turn,
     system_note,
@@ -65,11 +64,11 @@ def _tools(request: Request) -> Json:
 
 
 def _messages(turn: Turn, rules: Rules) -> list[Json]:
-    if turn.role is Role.ASSISTANT:
+    if turn.role == "assistant":
         return _assistant(turn)
-    if turn.role is Role.TOOL:
+    if turn.role == "tool":
         return _results(turn, rules)
-    if turn.role is Role.USER:
+    if turn.role == "user":
         if all(isinstance(block, str) for block in turn.blocks):
             return [{"role": "user", "content": turn.text}]
         return [{"role": "user", "content": _parts(turn.blocks, rules)}]

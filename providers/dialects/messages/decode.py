@@ -108,7 +108,7 @@ def _system(request: Request, body: Json) -> None:
             text = text.partition("\n")[2]
         if text:
             blocks.append(text)
-    request.add(Role.SYSTEM, blocks)
+    request.add("system", blocks)
 
 
 def _messages(request: Request, body: Json) -> None:
@@ -118,18 +118,16 @@ def _messages(request: Request, body: Json) -> None:
     last_user = max(users, default=0)
     for index, (message, at) in enumerate(messages):
         role = message.get("role")
-        if role == "user":
-            request.add(Role.USER, _blocks(request, message, at, Role.USER))
-        elif role == "assistant":
-            request.add(Role.ASSISTANT, _blocks(request, message, at, Role.ASSISTANT))
+        if role in ("user", "assistant"):
+            request.add(role, _blocks(request, message, at, role))
         elif role == "system":
             _output_config(request, message, at)
-            blocks = _blocks(request, message, at, Role.SYSTEM)
+            blocks = _blocks(request, message, at, "system")
             if index > last_user or message.get("clear_at") != "next_user_message":
-                request.add(Role.SYSTEM, blocks)
+                request.add("system", blocks)
         else:
             raise invalid(at + "role", "must be user, assistant or system")
-    if request.turns and request.turns[-1].role is Role.ASSISTANT:
+    if request.turns and request.turns[-1].role == "assistant":
         request.refuse(
             messages[-1][1][:-1], "it cannot continue a prefill, so end with a user turn"
         )
@@ -142,13 +140,13 @@ def _blocks(request: Request, message: Json, at: str, role: Role) -> list[Block]
     blocks: list[Block] = []
     for block, where in objects(message, "content", at):
         kind = need(block, "type", str, where)
-        if kind == "tool_result" and role is Role.USER:
+        if kind == "tool_result" and role == "user":
             call_id = need(block, "tool_use_id", str, where)
             pieces = _content(request, block, "content", where)
             request.add_result(Result(call_id, pieces, failed=block.get("is_error") is True))
-        elif kind == "text" or role is Role.USER:
+        elif kind == "text" or role == "user":
             blocks += _piece(request, block, kind, where)
-        elif role is Role.ASSISTANT:
+        elif role == "assistant":
             blocks += _assistant_block(request, block, kind, where)
         else:
             _tool_change(request, block, kind, where)

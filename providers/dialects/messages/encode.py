@@ -13,7 +13,6 @@ from providers.request import (
     Media,
     Request,
     Result,
-    Role,
     Thought,
     Tool,
     Turn,
@@ -133,8 +132,8 @@ def _tool_choice(request: Request) -> Json:
 def _messages(turns: list[Turn], rules: Rules) -> list[Json]:
     messages: list[Json] = []
     for turn in turns:
-        role = "assistant" if turn.role is Role.ASSISTANT else "user"
-        content = [_text(system_note(turn))] if turn.role is Role.SYSTEM else _blocks(turn, rules)
+        role = "assistant" if turn.role == "assistant" else "user"
+        content = [_text(system_note(turn))] if turn.role == "system" else _blocks(turn, rules)
         if content and messages and messages[-1]["role"] == role:
             messages[-1]["content"] += content
         elif content:

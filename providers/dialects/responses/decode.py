@@ -28,11 +28,11 @@ _NAMES = {
     "effort": "reasoning.effort",
     "cache_key": "prompt_cache_key",
 }
-_ROLES = {
-    "system": Role.SYSTEM,
-    "developer": Role.SYSTEM,
-    "user": Role.USER,
-    "assistant": Role.ASSISTANT,
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
 }
 # The text that follows a hosted call says what came of it.
 _HOSTED_ITEMS = decoding.words(
@@ -53,9 +53,9 @@ def decode(body: Json) -> Request:
     _text(request, get(body, "text", dict) or {})
     _tools(request, body, "")
     if instructions := get(body, "instructions", str):
-        request.add(Role.SYSTEM, [instructions])
+        request.add("system", [instructions])
     if isinstance(text := body.get("input"), str):
-        request.add(Role.USER, [text] if text else [])
+        request.add("user", [text] if text else [])
     else:
         for item, at in objects(body, "input"):
             _item(request, item, at)
@@ -89,12 +89,12 @@ def _item(request: Request, item: Json, at: str) -> None:
     if kind == "message":
         _message(request, item, at)
     elif kind in ("function_call", "custom_tool_call"):
-        request.add(Role.ASSISTANT, [_call(item, at, custom=kind == "custom_tool_call")])
+        request.add("assistant", [_call(item, at, custom=kind == "custom_tool_call")])
     elif kind in ("function_call_output", "custom_tool_call_output"):
         call_id = need(item, "call_id", str, at)
         request.add_result(Result(call_id, _content(request, item, "output", at)))
     elif kind == "reasoning":
-        request.add(Role.ASSISTANT, [Thought(get(item, "encrypted_content", str, at) or "")])
+        request.add("assistant", [Thought(get(item, "encrypted_content", str, at) or "")])
     elif kind == "additional_tools":
         _tools(request, item, at)
     elif kind in ("tool_search_call", "tool_search_output"):
@@ -115,7 +115,7 @@ def _message(request: Request, item: Json, at: str) -> None:
     if role is None:
         raise invalid(at + "role", "must be system, developer, user or assistant")
     content = _content(request, item, "content", at)
-    if role is not Role.USER and any(isinstance(piece, Media) for piece in content):
+    if role != "user" and any(isinstance(piece, Media) for piece in content):
         request.refuse(at + "content", "put images and files in a user message")
     request.add(role, [*content])
 
@@ -138,7 +138,7 @@ def _search(request: Request, item: Json, at: str) -> None:
         return
     if item["type"] == "tool_search_call":
         arguments = to_json(item.get("arguments") or {}, at + "arguments")
-        request.add(Role.ASSISTANT, [Call(call_id, _SEARCH_TOOL, arguments, form=ToolForm.SEARCH)])
+        request.add("assistant", [Call(call_id, _SEARCH_TOOL, arguments, form=ToolForm.SEARCH)])
     else:
         names = ", ".join(tool.name for tool in found)
         text = f"These tools are now available: {names}" if found else "No tools were found."

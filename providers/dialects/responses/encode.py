@@ -11,7 +11,6 @@ from providers.request import (
     Media,
     Request,
     Result,
-    Role,
     Thought,
     Turn,
     system_note,
@@ -69,11 +68,11 @@ def _tools(request: Request) -> Json:
 
 
 def _items(turn: Turn, rules: Rules) -> list[Json]:
-    if turn.role is Role.ASSISTANT:
+    if turn.role == "assistant":
         return _assistant(turn)
-    if turn.role is Role.TOOL:
+    if turn.role == "tool":
         return [_output(result, rules) for result in turn.blocks if isinstance(result, Result)]
-    if turn.role is Role.USER:
+    if turn.role == "user":
         return [{"type": "message", "role": "user", "content": _parts(turn.blocks, rules)}]
     role, text = ("system", turn.text) if rules.late_system else ("user", system_note(turn))
     return [{"type": "message", "role": role, "content": _parts([text], rules)}]
