@@ -3,6 +3,8 @@
 from aiohttp import web
 
 from gateway import endpoints
+from gateway.admin.api import add_admin
+from gateway.console.routes import add_console
 from gateway.hub import Hub
 from gateway.prefixes import AZURE, PREFIXES, V1, Prefix
 from gateway.transports.websocket import Sockets
@@ -28,6 +30,7 @@ def make_app(hub: Hub) -> web.Application:
     add("POST", "/v1/guardrails/check", keyed(hub, V1, None, endpoints.check_text))
     app.router.add_get("/healthz", _alive)
     app.router.add_get("/readyz", _ready)
+    add_console(app, hub, add_admin(app, hub))
     add("*", "/{path:.*}", _no_route)
     app.on_response_prepare.append(_stamp)
     return app

@@ -1,0 +1,118 @@
+"""The shapes of the admin API's replies."""
+
+from gateway.admin.operations import OUTCOMES, STATES
+from gateway.admin.values import Json
+
+_TEXT: Json = {"type": "string"}
+_COUNT: Json = {"type": "integer"}
+_TIME: Json = {"type": "string", "format": "date-time"}
+_USD: Json = {"type": "string", "pattern": r"^-?\d+(\.\d+)?$", "description": "US dollars"}
+
+
+def ref(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _record(properties: Json, optional: Json | None = None) -> Json:
+    return {
+        "type": "object",
+        "properties": properties | (optional or {}),
+        "required": list(properties),
+    }
+
+
+def _list(item: Json) -> Json:
+    return {"type": "array", "items": item}
+
+
+def _maybe(schema: Json) -> Json:
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+def _one_of(*choices: str) -> Json:
+    return {"type": "string", "enum": list(choices)}
+
+
+def _each(schema: Json, names: str) -> Json:
+    return dict.fromkeys(names.split(), schema)
+
+
+def _page(name: str) -> Json:
+    after = _maybe(_TEXT) | {"description": "Pass it as `after` for the next page"}
+    return _record({"data": _list(ref(name)), "has_more": {"type": "boolean"}, "next": after})
+
+
+_TOKENS = _each(_COUNT, "input cache_read cache_write output")
+_TOTALS = {
+    **_each(_COUNT, "requests blocked cancelled failed refused"),
+    **_TOKENS,
+    **_each(_USD, "cost unbilled"),
+    **_each(_maybe(_COUNT), "mean_duration_ms mean_first_token_ms"),
+}
+_VERDICT = _each(_TEXT, "config stage check label action")
+_KEY = {
+    **_each(_TEXT, "id tenant hint name guardrails"),
+    "state": _one_of("active", "expired", "revoked"),
+    **_each(_maybe(_TEXT), "budget prompt"),
+    "models": _maybe(_list(_TEXT)),
+    **_each(_maybe(_COUNT), "rpm tpm concurrency"),
+    **_each(_USD, "spent held"),
+    "budget_left": _maybe(_USD),
+    "created": _TIME,
+    **_each(_maybe(_TIME), "expires revoked"),
+}
+_REQUEST = {
+    **_each(_TEXT, "id tenant key model api"),
+    "at": _TIME,
+    "state": _one_of(*STATES),
+    "hold": _USD,
+    **_each(_maybe(_USD), "cost unbilled"),
+    "usage": _maybe(_record(_TOKENS)),
+    "meters": _maybe({"type": "object", "additionalProperties": _COUNT}),
+    "provider": _maybe(_TEXT),
+    "outcome": _maybe(_one_of(*OUTCOMES)),
+    **_each(_maybe(_COUNT), "status duration_ms first_token_ms"),
+    "findings": _list(_record(_VERDICT)),
+}
+_TARGET = {
+    **_each(_TEXT, "provider kind model"),
+    "credential": _maybe(_TEXT) | {"description": "The name of the key's variable"},
+    "serves": _list(_TEXT),
+    "state": _one_of("unused", "healthy", "cooling", "failing"),
+    **_each(_COUNT, "successes failures cooling_seconds"),
+    "last_error": _maybe(_TEXT),
+}
+_STAMP = {"id": _COUNT, "at": _TIME}
+_LISTED = {
+    "Tenant": _record(
+        {"name": _TEXT, "created": _TIME}
+        | _each(_USD, "balance held spent spent_today unbilled_today unbilled_allowance")
+    ),
+    "Credit": _record(_STAMP | {"tenant": _TEXT, "amount": _USD, "idempotency_key": _maybe(_TEXT)}),
+    "Key": _record(_KEY),
+    "Usage": _record(_TOTALS, optional=_each(_TEXT, "model key day tenant")),
+    "Request": _record(_REQUEST),
+    "Finding": _record({"at": _TIME} | _each(_TEXT, "request tenant key model") | _VERDICT),
+    "Change": _record(
+        _STAMP
+        | {"tenant": _maybe(_TEXT), **_each(_TEXT, "actor action"), "detail": {"type": "object"}}
+    ),
+}
+
+SCHEMAS = {
+    **_LISTED,
+    **{f"{name}Page": _page(name) for name in _LISTED},
+    "NewKey": _record({"secret": _TEXT, **_KEY}),
+    "Totals": _record(_TOTALS),
+    "Series": _record({"data": _list(_record({"at": _TIME, **_TOTALS}))}),
+    "Targets": _record({"data": _list(_record(_TARGET))}),
+    "Configuration": _record(
+        {
+            "file": _maybe(_TEXT),
+            "store": _one_of("sqlite", "postgresql"),
+            "models": _list(_record({"name": _TEXT, "providers": _list(_TEXT)})),
+            **_each(_list(_TEXT), "guardrails prompts warnings"),
+        }
+    ),
+    "Error": _record({"error": _record({**_each(_TEXT, "code message"), "param": _maybe(_TEXT)})}),
+}
