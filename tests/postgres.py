@@ -31,7 +31,7 @@ def find_binaries() -> Path | None:
 class Postgres:
     """Its methods block: call them with `asyncio.to_thread` while a ledger is running."""
 
-    def __init__(self, binaries: Path):
+    def __init__(self, binaries: Path, fsync: bool):
         self._binaries = binaries
         self._folder = Path(tempfile.mkdtemp(prefix="guard-postgres-"))
         self._data = self._folder / "data"
@@ -45,13 +45,16 @@ class Postgres:
         options = "--username=guard --auth=trust --encoding=UTF8 --locale=C --no-sync"
         self._run("initdb", self._data, *options.split())
         with (self._data / "postgresql.conf").open("a") as settings:
-            settings.write(SETTINGS)
+            settings.write(f"{SETTINGS}fsync = {fsync}\n")
 
     def new_database(self) -> str:
         """The URL of an empty database."""
         name = f"test_{secrets.token_hex(6)}"
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "guard", name)
         return f"postgresql://guard@127.0.0.1:{self.port}/{name}"
+
+    def execute(self, url, sql):
+        self._run("psql", "--no-psqlrc", "--dbname", url, "--command", sql)
 
     def start(self):
         if not self.running:
@@ -97,15 +100,18 @@ def _free_port() -> int:
 
 
 @contextmanager
-def private_postgres() -> Iterator[Postgres]:
-    """Skips the test where PostgreSQL is missing, except in CI, where it fails."""
+def private_postgres(*, fsync=True) -> Iterator[Postgres]:
+    """Skips the test where PostgreSQL is missing, except in CI, where it fails.
+
+    Without `fsync` it is quicker, and still survives its own crash, though not the machine's.
+    """
     binaries = find_binaries()
     if not binaries or not find_spec("asyncpg"):
         reason = "needs PostgreSQL's server programs (apt install postgresql) and asyncpg"
         if os.environ.get("CI", "").lower() == "true":
             pytest.fail(reason)
         pytest.skip(reason)
-    server = Postgres(binaries)
+    server = Postgres(binaries, fsync)
     try:
         server.start()
         yield server

@@ -11,8 +11,6 @@ from policies.money import DOLLAR
 # Like MAX_TOKENS, it only keeps nonsense inside the columns.
 MAX_COST = 10**9 * DOLLAR
 
-LiveHolds = dict[str, "ref[Hold]"]
-
 
 class Hold:
     """Its lease is renewed until it is settled or released, or nothing refers to it any more."""
@@ -20,7 +18,6 @@ class Hold:
     __slots__ = (
         "__weakref__",
         "_ending",
-        "_live",
         "_names",
         "_writer",
         "amount",
@@ -29,16 +26,15 @@ class Hold:
         "lowered_cap",
     )
 
-    def __init__(self, claim: Claim, quote: Quote, writer: Writer, live: LiveHolds) -> None:
+    def __init__(self, claim: Claim, quote: Quote, writer: Writer) -> None:
         self.id = quote.id
         self.amount = claim.amount
         self.lowered_cap = claim.lowered_cap
         self.limits = claim.limits
         self._names = quote.id, claim.key.tenant, claim.key.id, quote.model, quote.api
         self._writer = writer
-        self._live = live
         self._ending: Ending | None = None
-        live[self.id] = ref(self)
+        writer.live[self.id] = ref(self)
 
     @property
     def past_allowance(self) -> bool:
@@ -64,6 +60,6 @@ class Hold:
 
     def _end(self, ending: Ending) -> Ending:
         self._ending = ending
-        self._live.pop(self.id, None)
+        self._writer.live.pop(self.id, None)
         self._writer.end(ending)
         return ending

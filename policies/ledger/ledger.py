@@ -15,7 +15,7 @@ from policies.ledger import transfer
 from policies.ledger.accounts import Accounts
 from policies.ledger.clock import wall_clock
 from policies.ledger.errors import LedgerUnavailable
-from policies.ledger.hold import Hold, LiveHolds
+from policies.ledger.hold import Hold
 from policies.ledger.keys import Keyring
 from policies.ledger.records import Finding, Json, Key, Owned, Quote, Report
 from policies.ledger.reports import Reports
@@ -47,10 +47,9 @@ class Ledger:
         self._store = store
         self._spool = spool
         self._spool_prepared = False
-        self._live: LiveHolds = {}
         self._writer = Writer(store, spool, now)
         self._keyring = Keyring(store, now)
-        self._upkeep = Upkeep(store, self._writer, spool, self._keyring, self._live, now)
+        self._upkeep = Upkeep(store, self._writer, spool, self._keyring, now)
         self.accounts = Accounts(store, self._keyring, now)
         self.reports = Reports(store, now)
         self.authenticate = self._keyring.authenticate
@@ -98,7 +97,7 @@ class Ledger:
         except asyncio.CancelledError:
             self._writer.void(claim, Report("cancelled", 499))
             raise
-        return Hold(claim, quote, self._writer, self._live)
+        return Hold(claim, quote, self._writer)
 
     async def admit(self, key: Key) -> Limits | None:
         """Count a free request against the key's requests a minute. Raises RateLimited."""

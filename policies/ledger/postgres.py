@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -39,24 +39,31 @@ DIALECT = schema.Dialect(
 )
 
 _MIGRATION_LOCK = 0x6775617264_01
-# Every writer shares it, so whoever has it alone knows that no entry is in flight.
+# Every writer shares it, so taking it alone waits out the transactions in flight.
 _ENTRY_LOCK = 0x6775617264_02
+# New writers queue behind it, so it gives up soon.
+_AWAIT_WRITERS = f"SET LOCAL lock_timeout = '1s'; SELECT pg_advisory_xact_lock({_ENTRY_LOCK})"
 _BEGIN = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED; {setting}"
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = {sync}; "
     # A machine that hangs inside a transaction must not keep its locks.
     f"SET LOCAL idle_in_transaction_session_timeout = '{2 * ANSWER_SECONDS}s'; "
     f"SELECT pg_advisory_xact_lock_shared({_ENTRY_LOCK})"
 )
-_BEGIN_DURABLE = _BEGIN.format(setting="")
-_BEGIN_QUICK = _BEGIN.format(setting="SET LOCAL synchronous_commit = off; ")
+_BEGIN_DURABLE = _BEGIN.format(sync="on")
+_BEGIN_QUICK = _BEGIN.format(sync="off")
 # Errors that the same statement would meet again. Any other is the database's fault.
-_STATEMENT_ERRORS = (asyncpg.DataError, asyncpg.IntegrityConstraintViolationError)
+_STATEMENT_ERRORS = (
+    asyncpg.DataError,
+    asyncpg.IntegrityConstraintViolationError,
+    asyncpg.ProgramLimitExceededError,
+)
 _FAULTS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
 class PostgresStore:
     def __init__(self, url: str) -> None:
         self.skew = 0
+        self._horizon = 0
         self._writers = _Lane(url, 1, ANSWER_SECONDS)
         self._lookups = _Lane(url, MAX_LOOKUPS, ANSWER_SECONDS)
         self._readers = _Lane(url, MAX_READERS, REPORT_SECONDS)
@@ -66,7 +73,8 @@ class PostgresStore:
         store = cls(url)
         try:
             await store._migrate()
-            await store.horizon()
+            with suppress(LedgerUnavailable):
+                await store.horizon()  # sets the skew
         except BaseException:
             await store.close()
             raise
@@ -100,17 +108,14 @@ class PostgresStore:
 
     async def horizon(self) -> int:
         async with self._lookups.session() as session:
-            # Writers queue behind this lock, so it gives up quickly.
-            await session.connection.execute(
-                "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '1s'; "
-                f"SELECT pg_advisory_xact_lock({_ENTRY_LOCK})"
-            )
             asked = wall_clock()
             [(newest, now)] = await session.fetch(
                 "SELECT COALESCE(MAX(seq), 0), EXTRACT(EPOCH FROM clock_timestamp()) FROM entries"
             )
             answered = wall_clock()
-            await session.connection.execute("COMMIT")
+            if newest != self._horizon:
+                await session.connection.execute(_AWAIT_WRITERS)
+                self._horizon = newest
         if answered - asked < MIN_SKEW:
             skew = int(now * SECOND) - answered
             self.skew = skew if abs(skew) > MIN_SKEW else 0
@@ -141,6 +146,15 @@ class _Session:
 
     async def many(self, sql: str, rows: Sequence[Row]) -> None:
         await self.connection.executemany(_translate(sql), rows)
+
+    async def lock(self, table: str, columns: str, keys: list[str]) -> Sequence[Row]:
+        key = columns.partition(",")[0]
+        sql = f"SELECT {columns} FROM {table} WHERE {key} IN ? ORDER BY {key} FOR UPDATE"
+        return await self.fetch(sql, keys)
+
+    async def take(self, table: str, columns: str, keys: list[str]) -> Sequence[Row]:
+        key = columns.partition(",")[0]
+        return await self.fetch(f"DELETE FROM {table} WHERE {key} IN ? RETURNING {columns}", keys)
 
 
 class _Lane:

@@ -17,14 +17,11 @@ LEASE = 40 * SECOND
 OWNED_FOR = 30 * DAY
 MAX_FINDINGS = 100
 
-# In one order everywhere, so that two batches cannot deadlock.
-_LOCK_ACCOUNTS = f"SELECT {Account.COLUMNS} FROM accounts WHERE id IN ? ORDER BY id FOR UPDATE"
 _SAVE_ACCOUNT = (
     "UPDATE accounts SET spent = ?, held = ?, holds = ?, day = ?, day_spent = ?, "
     "month_spent = ?, day_unbilled = ?, recent = ? WHERE id = ?"
 )
 _ADD_HOLD = insert("holds", "request, tenant, key_id, model, api, amount, tokens, at, expires")
-_LIFT_HOLDS = "DELETE FROM holds WHERE request IN ? RETURNING request, amount, tokens, at"
 _ADD_ENTRY = insert(
     "entries",
     "request, revision, at, tenant, key_id, model, api, provider, outcome, status, duration_ms, "
@@ -57,6 +54,8 @@ class Batch:
     claims: list[Claim] = Factory(list)
     endings: list[Ending] = Factory(list)
     late_findings: list[tuple[str, Sequence[Finding]]] = Factory(list)
+    # Look for earlier entries even where there is a hold, in case an id was used twice.
+    wary: bool = False
 
 
 async def post(session: Session, batch: Batch, now: int) -> Mapping[str, Account]:
@@ -68,11 +67,11 @@ async def post(session: Session, batch: Batch, now: int) -> Mapping[str, Account
     for ending in batch.endings:
         names.add(ending.tenant)
         names.add(ending.key)
-    rows = await session.fetch(_LOCK_ACCOUNTS, list(names))
+    rows = await session.lock("accounts", Account.COLUMNS, list(names))
     accounts = {row[0]: Account.load(row, now) for row in rows}
     # Endings go first, since they free funds.
     if batch.endings:
-        await _post_endings(session, batch.endings, accounts, now)
+        await _post_endings(session, batch, accounts, now)
     if batch.claims:
         await _post_claims(session, batch.claims, accounts, now)
     if batch.late_findings:
@@ -101,53 +100,61 @@ async def _post_claims(
 
 
 async def _post_endings(
-    session: Session, endings: list[Ending], accounts: Mapping[str, Account], now: int
+    session: Session, batch: Batch, accounts: Mapping[str, Account], now: int
 ) -> None:
-    lifted = await session.fetch(_LIFT_HOLDS, [ending.request for ending in endings])
+    requests = [ending.request for ending in batch.endings]
+    lifted = await session.take("holds", "request, amount, tokens, at", requests)
     holds = {row[0]: row for row in lifted}
     latest: dict[str, Row] = {}
-    if len(holds) < len(endings):
-        unheld = [ending.request for ending in endings if ending.request not in holds]
-        latest = {row[0]: row for row in await session.fetch(_EARLIER_ENTRIES, unheld)}
+    if len(holds) < len(requests) or batch.wary:
+        latest = {row[0]: row for row in await session.fetch(_EARLIER_ENTRIES, requests)}
 
     entries: list[Row] = []
-    findings: list[Row] = []
-    owned: list[Row] = []
-    for ending in endings:
-        request, report = ending.request, ending.report
+    annotated = []
+    for ending in batch.endings:
         tenant, key = accounts[ending.tenant], accounts[ending.key]
-        if hold := holds.pop(request, None):
-            revision, (_, held, tokens, since) = 0, hold
+        earlier = latest.get(ending.request)
+        if hold := holds.pop(ending.request, None):
+            _, held, tokens, since = hold
             rules.lift(int(held), tenant, key)
             if tokens:
                 rules.recount_tokens(ending, tokens, since, key)
-        elif place := _place_without_hold(ending, latest.get(request)):
-            revision, held = place
+        elif _is_news(ending, earlier):
+            held = earlier[4] if earlier else "0"
         else:
             continue
-        rules.book(ending, tenant, key)
+        request, report = ending.request, ending.report
+        revision = earlier[1] + 1 if earlier else 0
         latest[request] = request, revision, report.outcome, ending.meters is not None, held
-        entries.append(_entry(ending, revision, held, now))
-        if report.findings:
-            owner = ending.tenant, ending.key, storable(ending.model)
-            findings += _findings(request, report.findings, owner, now)
-        for item in report.owned:
+        entries.append(_entry(ending, revision, held, rules.book(ending, tenant, key, now)))
+        if report.findings or report.owned:
+            annotated.append(ending)
+    if entries:
+        await session.many(_ADD_ENTRY, entries)
+    if annotated:
+        await _post_annotations(session, annotated, now)
+
+
+async def _post_annotations(session: Session, endings: list[Ending], now: int) -> None:
+    findings: list[Row] = []
+    owned: list[Row] = []
+    for ending in endings:
+        owner = ending.tenant, ending.key, storable(ending.model)
+        findings += _findings(ending.request, ending.report.findings, owner, now)
+        for item in ending.report.owned:
             names = ending.tenant, storable(item.id), storable(item.target)
             owned.append((*names, min(item.tokens, MAX_TOKENS), now + OWNED_FOR))
-    for statement, rows in (_ADD_ENTRY, entries), (_ADD_FINDING, findings), (_ADD_OWNED, owned):
+    for statement, rows in (_ADD_FINDING, findings), (_ADD_OWNED, owned):
         if rows:
             await session.many(statement, rows)
 
 
-def _place_without_hold(ending: Ending, latest: Row | None) -> tuple[int, str] | None:
-    """The revision and held amount for an ending whose hold is gone; None if it is no news."""
-    if ending.only_if_held:
-        return None
-    if latest is None:
-        return 0, "0"
-    _, revision, outcome, settled, held = latest
-    is_news = not settled and (ending.meters is not None or outcome == "expired")
-    return (revision + 1, held) if is_news else None
+def _is_news(ending: Ending, earlier: Row | None) -> bool:
+    """Whether an ending whose hold is gone adds to what the entries say."""
+    if ending.only_if_held or earlier is None:
+        return not ending.only_if_held
+    _, _, outcome, settled, _ = earlier
+    return not settled and (ending.meters is not None or outcome == "expired")
 
 
 def _entry(ending: Ending, revision: int, held: str, now: int) -> Row:

@@ -47,14 +47,30 @@ class Account:
     @classmethod
     def load(cls, row: Sequence[Any], now: int) -> "Account":
         """Read COLUMNS, and start a new day or month if one has begun."""
-        name, *numbers, recent = row
-        account = cls(name, *map(int, numbers), recent, now)  # type: ignore[call-arg, arg-type]
-        today = now // DAY
-        if today > account.day:
-            if account.day < month_start(today):
-                account.month_spent = 0
-            account.day, account.day_spent, account.day_unbilled = today, 0, 0
+        name, credited, spent, held, holds, day = row[:6]
+        day_spent, month_spent, day_unbilled, allowance, recent = row[6:]
+        account = cls(
+            name,
+            int(credited),
+            int(spent),
+            int(held),
+            holds,
+            day,
+            int(day_spent),
+            int(month_spent),
+            int(day_unbilled),
+            int(allowance),
+            recent,
+            now,
+        )
+        if now // DAY > day:
+            account.start_day(now // DAY)
         return account
+
+    def start_day(self, today: int) -> None:
+        if self.day < month_start(today):
+            self.month_spent = 0
+        self.day, self.day_spent, self.day_unbilled = today, 0, 0
 
     @property
     def balance(self) -> int:
@@ -193,12 +209,16 @@ def lift(amount: int, tenant: Account, key: Account) -> None:
     key.holds -= 1
 
 
-def book(ending: Ending, tenant: Account, key: Account) -> None:
+def book(ending: Ending, tenant: Account, key: Account, now: int) -> int:
+    """Returns the entry's time, which is in the new day if another process has begun one."""
+    if key.day < tenant.day:
+        key.start_day(tenant.day)
     for account in tenant, key:
         account.spent += ending.cost
         account.day_spent += ending.cost
         account.month_spent += ending.cost
         account.day_unbilled += ending.estimate
+    return max(now, tenant.day * DAY)
 
 
 def recount_tokens(ending: Ending, assumed: int, since: int, key: Account) -> None:

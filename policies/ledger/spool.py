@@ -48,8 +48,12 @@ class Spool:
         """Lock and read a dead process's file. Close it to give it back, or `discard` it."""
         return self._thread.run(self._adopt)
 
-    def discard(self, adopted: BinaryIO) -> asyncio.Future[None]:
-        return self._thread.run(lambda: Path(adopted.name).unlink(missing_ok=True))
+    def discard(self, adopted: BinaryIO, *, keep: bool) -> asyncio.Future[object]:
+        """With `keep`, the file stays for the operator, under a name that nobody adopts."""
+        path = Path(adopted.name)
+        if keep:
+            return self._thread.run(lambda: path.rename(path.with_suffix(".rejected")))
+        return self._thread.run(lambda: path.unlink(missing_ok=True))
 
     async def close(self) -> None:
         self.closed = True

@@ -12,7 +12,7 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import orjson
@@ -24,6 +24,8 @@ from policies.ledger.store import Reader, Row, Session
 
 LOCK_SECONDS = 5
 OPEN_SECONDS = 60
+# A commit changes a little in each of several pages, and logs them whole.
+PAGE_BYTES = 2048
 LOG_BYTES = 8 << 20
 CHECKPOINT_PAUSE = 0.1
 MAX_READERS = 4
@@ -176,6 +178,15 @@ class _Session:
     async def many(self, sql: str, rows: Sequence[Row]) -> None:
         self.connection.executemany(sql, rows)
 
+    async def lock(self, table: str, columns: str, keys: list[str]) -> Sequence[Row]:
+        select, _ = _by_key(table, columns)
+        return self.connection.execute(select, (orjson.dumps(keys).decode(),)).fetchall()
+
+    async def take(self, table: str, columns: str, keys: list[str]) -> Sequence[Row]:
+        rows = await self.lock(table, columns, keys)
+        self.connection.executemany(_by_key(table, columns)[1], [row[:1] for row in rows])
+        return rows
+
 
 class _Snapshot:
     def __init__(self, path: Path) -> None:
@@ -208,6 +219,16 @@ def _fetch(connection: sqlite3.Connection, sql: str, values: Sequence[object]) -
     return connection.execute(_translate(sql), values).fetchall()
 
 
+@cache
+def _by_key(table: str, columns: str) -> tuple[str, str]:
+    # IN and RETURNING each build a temporary table, which costs more than the rest together.
+    names = [f"{table}.{name}" for name in columns.split(", ")]
+    return (
+        f"SELECT {', '.join(names)} FROM json_each(?) CROSS JOIN {table} ON {names[0]} = value",
+        f"DELETE FROM {table} WHERE {names[0]} = ?",
+    )
+
+
 @lru_cache(maxsize=256)
 def _translate(sql: str) -> str:
     # A transaction has the whole database to itself, so rows need no lock.
@@ -218,7 +239,7 @@ def _connect(path: Path, wait_seconds: float) -> sqlite3.Connection:
     connection = sqlite3.connect(path, OPEN_SECONDS, isolation_level=None, check_same_thread=False)
     try:
         connection.executescript(
-            "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;"
+            "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA secure_delete = 0;"
             f"PRAGMA journal_size_limit = {LOG_BYTES}; PRAGMA busy_timeout = {wait_seconds * 1000}"
         )
     except BaseException:
@@ -234,6 +255,7 @@ def _prepare(path: Path) -> sqlite3.Connection:
     with suppress(FileExistsError):
         path.touch(0o600, exist_ok=False)
     with closing(_connect(path, OPEN_SECONDS)) as connection:
+        connection.execute(f"PRAGMA page_size = {PAGE_BYTES}")
         _use_log(connection)
         connection.execute("BEGIN IMMEDIATE")
         connection.execute(schema.CREATE_VERSIONS)

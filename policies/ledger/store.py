@@ -24,6 +24,12 @@ class Reader(Protocol):
 class Session(Reader, Protocol):
     async def many(self, sql: str, rows: Sequence[Row]) -> None: ...
 
+    async def lock(self, table: str, columns: str, keys: list[str]) -> Sequence[Row]:
+        """Read and lock the rows whose first column is one of `keys`, with no deadlock."""
+
+    async def take(self, table: str, columns: str, keys: list[str]) -> Sequence[Row]:
+        """Read and delete such rows."""
+
 
 class Store(Reader, Protocol):
     """Its own `fetch` is for look-ups by key. It never waits for a report."""

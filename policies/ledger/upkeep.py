@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from policies.ledger.errors import LedgerUnavailable
-from policies.ledger.hold import LiveHolds
 from policies.ledger.keys import Keyring
 from policies.ledger.posting import LEASE, Batch, post
 from policies.ledger.records import Report
@@ -20,6 +19,7 @@ from policies.limits import SECOND
 
 POLL_SECONDS = 0.4
 SWEEP_SECONDS = 5
+ROLL_UP_SECONDS = 0.25
 RENEW_AFTER = 10 * SECOND
 # After an outage, the other processes need time to renew their leases and post their spools.
 GRACE_SECONDS = 10
@@ -34,20 +34,23 @@ class Upkeep:
         writer: Writer,
         spool: Spool,
         keyring: Keyring,
-        live: LiveHolds,
         now: Callable[[], int],
     ) -> None:
         self._store = store
         self._writer = writer
         self._spool = spool
         self._keyring = keyring
-        self._live = live
+        self._live = writer.live
         self._now = now
         self._grace_ends = 0.0
         self._tasks: list[asyncio.Task[None]] = []
 
     def start(self) -> None:
-        chores = (self._poll, POLL_SECONDS), (self.sweep, SWEEP_SECONDS), (self._keep_up, 0.25)
+        chores = [
+            (self._keyring.refresh, POLL_SECONDS),
+            (self.sweep, SWEEP_SECONDS),
+            (self._keep_up, ROLL_UP_SECONDS),
+        ]
         self._tasks = [asyncio.create_task(self._repeat(*chore)) for chore in chores]
 
     async def stop(self) -> None:
@@ -69,13 +72,29 @@ class Upkeep:
             while adopted := await self._spool.adopt():
                 file, endings = adopted
                 with file:
-                    for start in range(0, len(endings), MAX_BATCH):
-                        await self._post(endings[start : start + MAX_BATCH])
-                    await self._spool.discard(file)
-                if endings:
-                    log.info("ledger_spool_posted", settlements=len(endings))
-        except (OSError, KeyError) as error:  # a KeyError is an account missing from a backup
+                    await self._spool.discard(file, keep=not await self._post_spooled(endings))
+        except OSError as error:
             log.error("ledger_spool_unreadable", cause=repr(error))
+
+    async def _post_spooled(self, endings: list[Ending]) -> bool:
+        whole = True
+        for start in range(0, len(endings), MAX_BATCH):
+            whole &= await self._post_singly_if_rejected(endings[start : start + MAX_BATCH])
+        if endings:
+            log.info("ledger_spool_posted", settlements=len(endings))
+        return whole
+
+    async def _post_singly_if_rejected(self, endings: list[Ending]) -> bool:
+        try:
+            await self._post(endings)
+        except LedgerUnavailable:
+            raise
+        except Exception as error:  # such as a key that a restored backup lacks
+            if len(endings) > 1:
+                return all([await self._post_singly_if_rejected([each]) for each in endings])
+            log.error("ledger_spool_rejected", id=endings[0].request, cause=repr(error))
+            return False
+        return True
 
     async def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
         while True:
@@ -88,9 +107,6 @@ class Upkeep:
                 self._writer.probe()
             except Exception:
                 log.exception("ledger_upkeep_failed")
-
-    async def _poll(self) -> None:
-        await self._keyring.refresh()
 
     async def _keep_up(self) -> None:
         if self._writer.entries_posted >= MAX_STEP // 2:
@@ -122,7 +138,12 @@ class Upkeep:
         sql = "SELECT request, tenant, key_id, model, api FROM holds WHERE expires <= ? LIMIT ?"
         while rows := await self._store.fetch(sql, self._now(), MAX_BATCH):
             report = Report("expired", 0)
-            await self._post([Ending(*row, report=report, only_if_held=True) for row in rows])  # type: ignore[misc]
+            await self._post(
+                [
+                    Ending(request, tenant, key, model, api, report, only_if_held=True)
+                    for request, tenant, key, model, api in rows
+                ]
+            )
             log.warning("ledger_holds_expired", holds=len(rows))
 
     async def _drop_expired_rows(self) -> None:
@@ -141,4 +162,4 @@ class Upkeep:
 
     async def _post(self, endings: list[Ending]) -> None:
         async with durably(self._store) as session:
-            await post(session, Batch(endings=endings), self._now())
+            await post(session, Batch(endings=endings, wary=True), self._now())

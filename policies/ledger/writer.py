@@ -1,9 +1,12 @@
 """Group commit: one transaction for all that is waiting, and one sync for all that needs it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
+from weakref import ref
 
 import structlog
 
@@ -14,10 +17,15 @@ from policies.ledger.rules import Account, Claim, Ending
 from policies.ledger.sidecar import resolve
 from policies.ledger.spool import Spool
 from policies.ledger.store import Store
+from policies.money import format_usd
 
 MAX_BATCH = 500
 # Endings of holds are never refused: no new hold is granted while they pile up.
 MAX_QUEUE = 20_000
+# A transaction costs as much as several requests in it. With this many requests in progress,
+# company is near, so commits keep this many seconds apart.
+CROWD = 8
+CROWDED_GAP = 0.003
 RETRY_SECONDS = 0.25
 CLOSE_SECONDS = 10
 
@@ -33,6 +41,8 @@ class Writer:
         # Tenants that were past their unbilled allowance when last seen.
         self.past_allowance: set[str] = set()
         self.entries_posted = 0
+        # This process's holds, for as long as their requests refer to them.
+        self.live: dict[str, ref[Any]] = {}
         self._store = store
         self._spool = spool
         self._now = now
@@ -40,6 +50,7 @@ class Writer:
         self._unsynced: list[Ending] = []
         self._syncing = False
         self._spooled: set[Ending] = set()
+        self._last_commit = 0.0
         self._fault = ""
         self._closing = False
         self._pending = asyncio.Event()
@@ -109,6 +120,8 @@ class Writer:
 
     async def _run(self) -> None:
         while await self._pending.wait():
+            if len(self.live) + len(self._queue.claims) + len(self._queue.endings) >= CROWD:
+                await asyncio.sleep(self._last_commit + CROWDED_GAP - time.monotonic())
             batch = self._take()
             try:
                 await self._commit_or_split(batch)
@@ -146,24 +159,31 @@ class Writer:
 
     async def _commit_or_split(self, batch: Batch) -> None:
         """One item that the store rejects must not take the others with it."""
+        if not (error := await self._rejection(batch)):
+            return
+        if not (batch.endings or batch.claims or batch.late_findings):
+            raise LedgerUnavailable(error)
+        log.error("ledger_rejected_batch", cause=error)
+        for ending in batch.endings:
+            if await self._rejection(Batch(endings=[ending], wary=True)):
+                ending.report = Report("failed" if ending.meters is None else "ok", 0)
+                if error := await self._rejection(Batch(endings=[ending], wary=True)):
+                    log.error("ledger_lost_entry", id=ending.request, cost=format_usd(ending.cost))
+                    _answer([ending], LedgerUnavailable(error))
+        for claim in batch.claims:
+            if error := await self._rejection(Batch(claims=[claim])):
+                self._refuse_claims([claim], error)
+        for late in batch.late_findings:
+            await self._rejection(Batch(late_findings=[late]))
+
+    async def _rejection(self, batch: Batch) -> str | None:
         try:
             await self._commit(batch)
         except LedgerUnavailable:
             raise
         except Exception as error:
-            parts = [Batch(endings=[ending]) for ending in batch.endings]
-            parts += [Batch(claims=[claim]) for claim in batch.claims]
-            parts += [Batch(late_findings=[late]) for late in batch.late_findings]
-            if len(parts) > 1:
-                for part in parts:
-                    await self._commit_or_split(part)
-                return
-            if not parts:
-                raise LedgerUnavailable(repr(error)) from error
-            ended = [(ending.request, str(ending.cost)) for ending in batch.endings]
-            log.exception("ledger_rejected_item", request_and_picodollars=ended)
-            self._refuse_claims(batch.claims, repr(error))
-            _answer(batch.endings, LedgerUnavailable(repr(error)))
+            return repr(error)
+        return None
 
     async def _commit(self, batch: Batch) -> None:
         settlements = [ending for ending in batch.endings if ending.meters is not None]
@@ -178,6 +198,7 @@ class Writer:
             resolve(claim.answer, None, claim.refusal)
         self._note_allowances(accounts)
         self.entries_posted += len(batch.endings)
+        self._last_commit = time.monotonic()
         if not self.healthy:
             self.healthy = True
             log.info("ledger_recovered")

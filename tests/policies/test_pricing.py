@@ -1,0 +1,116 @@
+import re
+from datetime import date
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from policies.money import format_usd
+from policies.pricing import builtin_model, builtin_models, builtin_price, parse_price
+
+PLAIN = {"input": "3", "output": "15"}
+FULL = {
+    **PLAIN,
+    "cache_read": "0.30",
+    "cache_write": "3.75",
+    "cache_write_1h": "6",
+    "audio_input": "40",
+    "audio_output": "80",
+    "long_context": {"above": 200_000, "input": "6", "output": "22.5"},
+    "tools": {"web_search": "10"},
+    "multipliers": {"tier:flex": "0.5", "speed:fast": "2", "geo:us": "1.1"},
+}
+
+
+@pytest.mark.parametrize(
+    ("table", "meters", "dollars"),
+    [
+        (FULL, {"input": 100, "cache_read": 2500, "output": 500}, "0.00855"),
+        (FULL, {"cache_write": 1000, "cache_write_1h": 1000}, "0.00975"),
+        (FULL, {"audio_input": 1000, "audio_output": 100}, "0.048"),
+        (FULL, {"output": 1000, "reasoning": 900}, "0.015"),
+        (FULL, {"input": 100_000, "cache_read": 100_000, "output": 1000}, "0.345"),
+        (FULL, {"input": 100_001, "cache_read": 100_000, "output": 1000}, "0.682506"),
+        (FULL, {"input": 1000, "tier:flex": 1, "web_search": 2}, "0.0215"),
+        (FULL, {"output": 1000, "speed:fast": 1, "geo:us": 1}, "0.033"),
+        (FULL, {"output": 1000, "speed:fast": 0, "input": -5}, "0.015"),
+        (PLAIN, {"cache_read": 1000, "cache_write": 1000, "cache_write_1h": 1000}, "0.009"),
+        (PLAIN | {"cache_write": "4"}, {"cache_write_1h": 1000}, "0.004"),
+        (PLAIN, {"audio_output": 1000, "tier:new": 1, "new_tool": 3}, "0.015"),
+        ({"input": 0.075, "output": 0.0375}, {"input": 1, "output": 1}, "0.0000001125"),
+        ({"input": 0, "output": 0}, {"input": 9, "output": 9}, "0"),
+    ],
+)
+def test_usage_is_priced_to_the_last_digit(table, meters, dollars):
+    assert format_usd(parse_price(table).cost(meters, {})) == dollars
+
+
+def test_an_advisors_tokens_are_billed_at_its_own_price():
+    price, advisor = parse_price(PLAIN), parse_price({"input": "5", "output": "25"})
+    meters = {"output": 1000, "input@opus": 1000, "output@opus": 1000}
+    assert format_usd(price.cost(meters, {"opus": advisor})) == "0.045"
+    assert format_usd(price.cost(meters, {})) == "0.033"
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from(["input", "cache_read", "cache_write", "cache_write_1h", "audio_input"]),
+        st.integers(0, 150_000),
+    ),
+    st.dictionaries(st.sampled_from(["output", "audio_output"]), st.integers(0, 50_000)),
+    st.sets(st.sampled_from(["tier:flex", "speed:fast", "geo:us", "web_search"])),
+)
+def test_no_usage_within_the_quote_costs_more_than_its_bound(inputs, outputs, asked):
+    price = parse_price(FULL)
+    features = ({*inputs, *outputs} - {"input", "cache_read", "cache_write", "output"}) | asked
+    fixed, each = price.bound(sum(inputs.values()), features)
+    for flags in asked, asked - {"tier:flex"}:
+        meters = inputs | outputs | dict.fromkeys(flags, 1)
+        assert price.cost(meters, {}) <= fixed + each * sum(outputs.values())
+
+
+def test_what_has_no_price_is_named():
+    asked = ["web_search", "tier:flex", "audio_input", "cache_write_1h"]
+    assert parse_price(PLAIN).unpriced(asked) == asked[:3]
+    assert parse_price(FULL).unpriced(asked) == []
+
+
+@pytest.mark.parametrize(
+    ("table", "field"),
+    [
+        ({"input": "3"}, "price.output"),
+        (PLAIN | {"cached": "1"}, "price.cached"),
+        (PLAIN | {"input": "-1"}, "price.input"),
+        (PLAIN | {"input": True}, "price.input"),
+        (PLAIN | {"input": float("inf")}, "price.input"),
+        (PLAIN | {"input": "0.0000001"}, "price.input"),
+        (PLAIN | {"tools": ["web_search"]}, "price.tools"),
+        (PLAIN | {"multipliers": {"priority": 2}}, "price.multipliers.priority"),
+        (PLAIN | {"long_context": PLAIN}, "price.long_context.above"),
+        ("3", "price"),
+    ],
+)
+def test_a_bad_price_names_its_field(table, field):
+    with pytest.raises(ValueError, match=f"^{re.escape(field)}:"):
+        parse_price(table)
+
+
+@pytest.mark.parametrize("kind", ["kimi", "glm", "grok", "composer", "anthropic", "openai"])
+def test_every_builtin_price_names_its_source_and_date(kind):
+    assert builtin_models(kind)
+    for model in builtin_models(kind).values():
+        assert model.price.source
+        assert date.fromisoformat(model.price.date)
+        assert 0 < model.max_output_tokens <= model.context_tokens
+
+
+def test_a_dated_snapshot_has_its_models_price_unless_it_has_its_own():
+    haiku = builtin_model("anthropic", "claude-haiku-4-5")
+    assert builtin_model("anthropic", "claude-haiku-4-5-20251001") is haiku is not None
+    assert format_usd(builtin_price("azure", "gpt-4o-2024-08-06").cost({"input": 10**6})) == "2.5"
+    assert format_usd(builtin_price("openai", "gpt-4o-2024-05-13").cost({"input": 10**6})) == "5"
+
+
+def test_a_similar_name_gets_no_price():
+    assert builtin_price("openai", "gpt-4o-audio-preview") is None
+    assert builtin_price("compatible", "gpt-4o") is None
