@@ -7,6 +7,7 @@ import orjson
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from gateway import decompress
 from gateway.hub import Hub, overloaded
 from providers.errors import ApiError, Fault
 from providers.events import Json
@@ -14,7 +15,7 @@ from providers.events import Json
 MAX_BODY_BYTES = 32 << 20
 # Each value costs far more parsed than written, so size alone does not bound memory.
 MAX_VALUES = 500_000
-_ENCODINGS = ("", "identity", "gzip", "deflate", "br", "zstd")
+_ENCODINGS = ("", "identity", *decompress.EXPANDERS)
 
 
 class Body:
@@ -40,7 +41,8 @@ class Body:
             raise overloaded()
 
     async def read(self, request: web.Request) -> Json:
-        if request.headers.get("Content-Encoding", "").lower() not in _ENCODINGS:
+        encoding = request.headers.get("Content-Encoding", "").lower()
+        if encoding not in _ENCODINGS:
             message = f"`Content-Encoding` must be one of {', '.join(_ENCODINGS[1:])}."
             raise ApiError(Fault.WRONG_ENCODING, message)
         if (request.content_length or 0) > MAX_BODY_BYTES:
@@ -57,9 +59,22 @@ class Body:
         except TimeoutError:
             raise ApiError(Fault.SLOW_REQUEST, "The body did not arrive in time.") from None
         except (web.RequestPayloadError, HttpProcessingError):
-            message = "The body is cut short, or does not match its `Content-Encoding`."
-            raise ApiError(Fault.INVALID, message) from None
-        return parse_object(b"".join(pieces))
+            raise _damaged() from None
+        data = b"".join(pieces)
+        pieces.clear()
+        if encoding in decompress.EXPANDERS:
+            data = self._expand(data, encoding)
+        return parse_object(data)
+
+    def _expand(self, data: bytes, encoding: str) -> bytes:
+        try:
+            expanded, whole = decompress.EXPANDERS[encoding](data, MAX_BODY_BYTES + 1)
+        except decompress.ERRORS:
+            raise _damaged() from None
+        self.add(len(expanded) - len(data))
+        if not whole:
+            raise _damaged()
+        return expanded
 
 
 def parse_object(data: bytes) -> Json:
@@ -86,6 +101,11 @@ def _has_too_many_values(data: bytes) -> bool:
 
 def _count_values(data: bytes) -> int:
     return data.count(b",") + data.count(b"[") + data.count(b"{")
+
+
+def _damaged() -> ApiError:
+    message = "The body is cut short, or does not match its `Content-Encoding`."
+    return ApiError(Fault.INVALID, message)
 
 
 def _too_large() -> ApiError:

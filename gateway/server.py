@@ -64,6 +64,8 @@ async def serving(
             make_app(hub),
             access_log=None,
             handler_cancellation=True,
+            # aiohttp would expand all of a refused body while discarding it, key or no key.
+            auto_decompress=False,
             # Also the time that a client has to finish its headers.
             keepalive_timeout=config.server.header_seconds,
             shutdown_timeout=_FAREWELL_SECONDS,
