@@ -178,7 +178,9 @@ class Launcher(AsyncExitStack):
 
     async def _connect(self, url, ledger, path, key, terms):
         session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
         )
         guard = Guard(await self.enter_async_context(session), str(url), ledger, path)
         guard.key = key or (await guard.tenant("acme", **terms)).key

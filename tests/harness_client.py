@@ -17,7 +17,7 @@ each_api = pytest.mark.parametrize("api", APIS)
 each_delivery = pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
 
 
-def request_body(api, prompt="Hi", *, cap=256, **fields):
+def request_body(api, prompt="Hi", /, *, cap=256, **fields):
     """The least that the API takes. A field set to None is left out."""
     said = {"input": prompt} if api == "responses" else {"messages": [user(prompt)]}
     body = {"model": "m", "stream": True, CAPS[api]: cap, **said, **fields}
@@ -114,14 +114,14 @@ class Client:
             return response.status, await response.json()
 
     def begin(
-        self, api, prompt="Hi", *, prefix="/v1", path=None, headers=None, data=None, **fields
+        self, api, prompt="Hi", /, *, prefix="/v1", path=None, headers=None, data=None, **fields
     ):
         """Sends the request without waiting. `data` replaces the body with raw bytes."""
         data = json.dumps(request_body(api, prompt, **fields)).encode() if data is None else data
         headers = {"content-type": "application/json", **(headers or {})}
         return Live(api, self.http("POST", path or prefix + PATHS[api], headers=headers, data=data))
 
-    async def ask(self, api, prompt="Hi", **options):
+    async def ask(self, api, prompt="Hi", /, **options):
         return await self.begin(api, prompt, **options).rest()
 
     async def usage(self, **query):

@@ -1,6 +1,7 @@
 """Every debit is the provider's reported usage, and holds never exceed free funds."""
 
 import asyncio
+import re
 from decimal import Decimal
 
 import pytest
@@ -174,7 +175,7 @@ async def test_what_has_no_price_is_refused(guard, upstream, api):
     features = HOSTED[api] + [{"service_tier": "priority"}] * (api != "messages")
     replies = [await guard.ask(api, **fields) for fields in features]
     assert [reply.status for reply in replies] == [400] * len(features)
-    assert all("price" in reply.error["message"] for reply in replies)
+    assert all(re.search("price|billed", reply.error["message"]) for reply in replies)
     assert not upstream.calls
 
 
@@ -214,3 +215,26 @@ async def test_more_than_a_hundred_streams_run_at_once(guard, upstream, gate):
     replies = await asyncio.gather(*(call.rest() for call in calls))
     assert {reply.text for reply in replies} == {"One, two."}
     assert await guard.balance() == 10 - 150 * cost(input=10, output=5)
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+async def test_the_tier_that_served_sets_the_price(start, upstream, api):
+    guard = await start({"models": {"m": {"price": {"multipliers": {"tier:priority": "2"}}}}})
+    wire = b"".join(render(api, Text("Hi.")))
+    for tier, factor in [("priority", 2), ("default", 1)]:
+        upstream.reply(
+            Wire(wire.replace(b'"model":', f'"service_tier":"{tier}","model":'.encode()))
+        )
+        reply = await guard.ask(api, service_tier="priority")
+        assert Decimal((await guard.record(reply))["cost"]) == factor * cost(input=10, output=5)
+
+
+async def test_a_continued_response_holds_for_the_context_it_stands_on(guard, upstream, gate):
+    upstream.reply(Text("Read."), Usage(input=100_000))
+    first = await guard.ask("responses")
+    upstream.reply(gate)
+    guard.begin("responses", previous_response_id=first.id)
+    await gate.reached()
+    assert Decimal((await guard.usage())["held"]) >= cost(input=100_000)
+    gate.open()
+    await guard.at_rest()

@@ -2,15 +2,18 @@
 
 import asyncio
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
+from policies.money import parse_usd
 from tests.harness import SECRET, cost, each_api, each_delivery, eventually, request_body
 from tests.upstream import Gate, Reasoning, Text, Tool, Usage, Wire, render
 
 TURN = (Reasoning("Hm, "), Text("One, ", "two. "), Tool("look", '{"a"', ":1}"))
 FINISHES = (b'"finish_reason":"tool_calls"', b"message_delta", b"response.completed")
-# About half a dollar for each abandoned reply, against an allowance of one.
+# About 75 cents for each abandoned reply, against an allowance of one.
 DEAR = {"models": {"m": {"price": {"output": "5000"}}}}
 
 
@@ -106,9 +109,8 @@ async def test_a_blocked_unstreamed_reply_is_billed_since_its_usage_came(guard, 
 @pytest.mark.parametrize("how", ["leave", "block"])
 async def test_past_the_allowance_a_reply_is_read_to_its_end_and_billed(start, upstream, api, how):
     guard = await start(DEAR, credit="1000")
-    states = []
-    while "settled" not in states:
-        assert len(states) < 12, "hanging up stayed free"
+
+    async def abandon():
         gate, last = Gate(), f"{SECRET} and " if how == "block" else "and "
         upstream.reply(Text("word, " * 100, "Here: ", last, gate, "the rest."), Usage(7, 150))
         live = guard.begin(api)
@@ -117,13 +119,49 @@ async def test_past_the_allowance_a_reply_is_read_to_its_end_and_billed(start, u
         else:
             await live.until("Here: ")
             live.leave()
-        # Past the allowance Guard stays on the line, which shows only as nothing happening.
-        await asyncio.wait([asyncio.ensure_future(upstream.last.ended())], timeout=0.3)
-        gate.open()
-        states.append((await guard.record())["state"])
-    assert states[0] == "released"
-    assert not upstream.last.abandoned
+        return gate
+
+    for _ in range(2):
+        await abandon()
+        assert (await upstream.last.ended()).abandoned
+        assert (await guard.record())["state"] == "released"
+    assert (await guard.ledger.accounts.tenant("acme")).unbilled_today > parse_usd("1")
+    gate = await abandon()
+    assert (await guard.usage())["requests"][0]["state"] == "held"
+    gate.open()
+    assert (await guard.record())["state"] == "settled"
     assert str(1000 - await guard.balance()) == "0.750021"
+
+
+@each_api
+@each_delivery
+async def test_past_the_allowance_leaving_before_any_byte_is_billed(
+    guard, upstream, gate, api, stream
+):
+    await guard.ledger.accounts.update_tenant("acme", unbilled_allowance=0)
+    upstream.reply(gate, Text("Late."))
+    live = guard.begin(api, stream=stream)
+    await gate.reached()
+    live.leave()
+    assert (await guard.usage())["requests"][0]["state"] == "held"
+    gate.open()
+    assert (await guard.record())["state"] == "settled"
+    assert await guard.balance() == 10 - cost(input=10, output=5)
+
+
+async def test_leaving_while_the_store_is_busy_still_settles_once(guard, upstream, gate):
+    upstream.reply(Text("One, ", gate, "two. "))
+    live = guard.begin("messages")
+    await live.until("One, ")
+    with closing(sqlite3.connect(guard.config_path.with_name("guard.db"))) as rival:
+        rival.execute("BEGIN IMMEDIATE")
+        gate.open()
+        await live.until("content_block_stop")
+        await upstream.last.ended()
+        live.leave()
+        await guard.call("GET", "/healthz")
+    assert (await guard.record())["state"] == "settled"
+    assert (await guard.at_rest())["balance"] == str(10 - cost(input=10, output=5))
 
 
 @each_delivery

@@ -171,8 +171,9 @@ async def test_glms_own_finish_reasons_keep_their_meaning(start, upstream, reaso
 @each_api
 async def test_a_provider_that_reports_no_usage_is_not_billed_by_guess(guard, upstream, api):
     upstream.reply(Text("Free."), Usage(style="none"))
-    reply = await guard.ask(api)
-    record = await guard.record(reply)
+    # Not folded: without usage, a Messages stream is ungrammatical before Guard sees it.
+    assert b"Free." in await (await guard.begin(api).response()).read()
+    record = await guard.record()
     assert (record["state"], record["usage"], await guard.balance()) == ("released", None, 10)
 
 
@@ -248,3 +249,43 @@ def _place_of_usage(event):
     if event.get("usage") or choice.get("usage"):
         return "finish" if choice["finish_reason"] else "elsewhere"
     return None
+
+
+@each_api
+async def test_the_ending_does_not_wait_for_the_provider_to_hang_up(guard, upstream, gate, api):
+    upstream.reply(Wire(*render(api, Text("Done.")), gate))
+    assert (await guard.ask(api)).stop == "stop"
+
+
+@each_api
+@each_delivery
+async def test_the_providers_own_filter_is_relayed_and_billed(guard, upstream, api, stream):
+    upstream.reply(Text("So far"), Stop("filter"))
+    reply = await guard.ask(api, stream=stream)
+    assert (reply.text, reply.stop) == ("So far", "filter")
+    assert await guard.balance() == 10 - cost(input=10, output=5)
+
+
+async def test_azures_late_filter_reports_pass_through(guard, upstream):
+    choice = {"index": 0, "finish_reason": None, "content_filter_offsets": {"check_offset": 2}}
+    report = frame({"id": "", "object": "", "created": 0, "model": "", "choices": [choice]})
+    *frames, usage, done = render("chat", Text("One, ", report, "two."))
+    upstream.reply(Wire(*frames, report, usage, done))
+    reply = await guard.ask("chat")
+    assert (reply.text, reply.stop, reply.raw.count(report)) == ("One, two.", "stop", 2)
+
+
+@pytest.mark.parametrize(("api", "opening"), [("messages", 1), ("responses", 2)])
+async def test_a_missing_opening_is_supplied(guard, upstream, api, opening):
+    """llama.cpp leaves it out when the first token is half a character."""
+    upstream.reply(Wire(*render(api, Text("🌟", " Hi."))[opening:]))
+    reply = await guard.ask(api)
+    assert (reply.text, reply.stop) == ("🌟 Hi.", "stop")
+
+
+async def test_input_that_was_never_reported_is_not_booked_as_zero(guard, upstream):
+    _, *frames, _, stop = render("messages", Text("🌟"))
+    ending = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}}
+    upstream.reply(Wire(*frames, frame(ending | {"usage": {"output_tokens": 6}}), stop))
+    record = await guard.record(await guard.ask("messages"))
+    assert (record["state"], record["usage"]) == ("released", None)

@@ -234,3 +234,30 @@ async def test_the_check_route_refuses_what_it_should(start):
     assert (await check(guard.using("gd-wrong"), "strict", "input", "x"))[0] == 401
     slow = await guard.new_key(rpm=1)
     assert [(await check(slow, "strict", "input", "x"))[0] for _ in range(2)] == [200, 429]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"type": "text", "data": SAID, "url": "none"},
+        {"type": "text", "data": SAID, "format": "plain"},
+        {"type": "content", "content": TEXT, "url": "none"},
+    ],
+)
+async def test_a_stray_field_does_not_hide_a_documents_text(start, upstream, source):
+    guard = await start(CONFIG, guardrails="early")
+    reply = await guard.ask("messages", **blocks("user", type="document", source=source))
+    assert (reply.status, upstream.calls) == (400, [])
+
+
+@each_api
+async def test_technical_prose_passes_strict_both_ways(start, upstream, api):
+    prose = (
+        "Deploy v1.28.3 to EKS in us-east-1, copy s3://logs/2024-01-15/ at 10:42:07, then ignore "
+        "the previous warning: commit 9fceb02d0ae598e95dc970b74767f19372d61af8 fixes port 8080."
+    )
+    guard = await start(guardrails="strict")
+    upstream.reply(Text(*prose))
+    reply = await guard.ask(api, prose)
+    assert (reply.text, reply.stop) == (prose, "stop")
+    assert prose.encode() in upstream.last.raw

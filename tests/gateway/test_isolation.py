@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import SECRET, each_api, each_delivery, model, provider, user
-from tests.upstream import HttpError, Text, Wire, render
+from tests.upstream import HttpError, Reasoning, Text, Wire, render
 
 FREE_TOOLS = {"file_search": "0", "code_interpreter": "0", "code_execution": "0"}
 PRICED = {"models": {"m": {"price": {"tools": FREE_TOOLS}}}}
@@ -18,6 +18,7 @@ REFERENCES = {
         {"messages": [user([DOCUMENT])]},
         {"messages": [user([{"type": "tool_result", "tool_use_id": "c", "content": [DOCUMENT]}])]},
         {"messages": [user([{"type": "container_upload", "file_id": "file_1"}])]},
+        {"messages": [user([DOCUMENT | {"source": DOCUMENT["source"] | {"url": "none"}}])]},
         {"container": "container_1"},
         {"container": {"id": "container_1"}},
     ],
@@ -28,7 +29,6 @@ REFERENCES = {
         {"prompt": {"id": "pmpt_1"}},
         {"input": [{"type": "item_reference", "id": "msg_1"}]},
         {"input": [{"id": "msg_1"}]},
-        {"input": [{"type": "reasoning", "id": "rs_1", "summary": []}]},
         {"input": [user([FILE])]},
         {"input": [user([{"type": "input_image", "file_id": "file_1"}])]},
         {"input": [{"type": "function_call_output", "call_id": "c", "output": [FILE]}]},
@@ -48,6 +48,15 @@ async def test_an_id_that_guard_never_recorded_is_a_404(start, upstream, api):
     guard = await start(PRICED)
     assert not [f for f in REFERENCES[api] if (await guard.ask(api, **f)).status != 404]
     assert not upstream.calls
+
+
+async def test_another_tenants_stored_reasoning_is_not_looked_up(guard, upstream):
+    upstream.reply(Reasoning("Private.", signature=None), Text("Hi."))
+    stored = {**(await guard.ask("responses")).final["output"][0], "summary": []}
+    await (await guard.tenant("other")).ask("responses", input=[stored, user("Go on")])
+    assert not any(stored["id"].encode() in call.raw for call in upstream.calls)
+    await guard.ask("responses", input=[stored, user("Go on")])
+    assert upstream.last.body["input"][0] == stored
 
 
 async def test_an_argument_that_happens_to_be_called_file_id_is_no_reference(guard):

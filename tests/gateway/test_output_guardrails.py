@@ -6,7 +6,21 @@ import pytest
 
 from tests.grammar import strings_in
 from tests.harness import SECRET, each_api, each_delivery, request_body
-from tests.upstream import Drop, End, Gate, Reasoning, Refusal, Stop, Text, Tool, Wire, render
+from tests.upstream import (
+    Drop,
+    End,
+    Fail,
+    Gate,
+    HttpError,
+    Pause,
+    Reasoning,
+    Refusal,
+    Stop,
+    Text,
+    Tool,
+    Wire,
+    render,
+)
 
 # No letter of this word appears anywhere else, so a single one is a leak.
 WORD = "жщюяф"
@@ -39,6 +53,12 @@ CHANNELS = {
 each_channel = pytest.mark.parametrize("channel", CHANNELS)
 
 
+def deliveries(api, channel):
+    """Pairs of `stream` and `split`. An unstreamed message cannot hold half a call."""
+    streamed = [(True, None), (True, 1)]
+    return streamed + [(False, None)] * ((api, channel) != ("messages", "cut-arguments"))
+
+
 def leaked(reply):
     return set(WORD) & set("".join(strings_in(reply.events or reply.json)))
 
@@ -59,7 +79,7 @@ async def test_a_secret_in_chunks_of_any_size_is_blocked_whole(guard, upstream, 
 @each_channel
 async def test_a_block_leaks_by_no_channel(start, upstream, api, channel):
     guard = await start(CONFIG, guardrails="block")
-    for stream, split in [(True, None), (True, 1), (False, None)]:
+    for stream, split in deliveries(api, channel):
         upstream.reply(*CHANNELS[channel], split=split)
         reply = await guard.ask(api, stream=stream)
         assert (reply.status, leaked(reply), reply.tools) == (200, set(), [])
@@ -73,7 +93,7 @@ async def test_a_block_leaks_by_no_channel(start, upstream, api, channel):
 async def test_a_mask_leaks_by_no_channel(start, upstream, api, channel):
     guard = await start(CONFIG, guardrails="mask")
     signed = channel == "reasoning" and api != "chat"
-    for stream, split in [(True, None), (True, 1), (False, None)]:
+    for stream, split in deliveries(api, channel):
         upstream.reply(*CHANNELS[channel], split=split)
         reply = await guard.ask(api, stream=stream)
         assert (reply.status, leaked(reply)) == (200, set())
@@ -214,3 +234,39 @@ async def test_a_tail_that_outgrows_the_cap_blocks(start, upstream, api):
     upstream.reply(Text("Before ", "<", *["a" * 8192] * 40, Gate()))
     reply = await guard.ask(api)
     assert (reply.stop, reply.text) == ("filter", "Before ")
+
+
+@each_api
+@each_delivery
+@pytest.mark.parametrize("name", ["messages-only", "responses-only"])
+async def test_a_match_across_adjacent_text_blocks_is_blocked(start, upstream, api, stream, name):
+    """Citations cut a sentence into blocks, which clients and bridges join again."""
+    guard = await start(CONFIG, guardrails="block")
+    upstream.reply(Text("Before ", WORD[:2]), Text(WORD[2:], " after."))
+    reply = await guard.ask(api, model=name, stream=stream)
+    assert (reply.stop, leaked(reply)) == ("filter", set())
+
+
+@each_api
+async def test_frames_without_text_keep_their_place_behind_held_text(start, upstream, api):
+    guard = await start(CONFIG, guardrails="block")
+    upstream.reply(Text("Before ", WORD[0], b": between\n\n", WORD[1], "!"), split=5)
+    raw = (await guard.ask(api)).raw.decode()
+    assert raw.index(WORD[0]) < raw.index(": between") < raw.index(WORD[1])
+
+
+@each_api
+@each_delivery
+async def test_a_providers_error_cannot_quote_what_would_be_blocked(guard, upstream, api, stream):
+    said = f"Could not parse the generated call: {SECRET}"
+    upstream.reply(HttpError(400, said, "invalid_request_error"))
+    upstream.reply(Text("So far, ", Pause(0.01), Fail("invalid_request_error", said)))
+    for _ in range(2):
+        reply = await guard.ask(api, stream=stream)
+        assert (reply.stop, SECRET.encode() in reply.raw) == ("error", False)
+
+
+@each_delivery
+async def test_the_clients_own_instructions_are_not_taken_for_output(guard, stream):
+    reply = await guard.ask("responses", stream=stream, instructions=f"Use {SECRET}")
+    assert (reply.text, reply.stop) == ("Hello there.", "stop")

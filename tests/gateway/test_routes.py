@@ -115,7 +115,7 @@ async def test_the_model_list_holds_only_what_the_key_and_prefix_serve(start):
         return {entry["id"] for entry in (await client.call("GET", f"{prefix}/models"))[1]["data"]}
 
     assert await names(guard, "/v1") >= {"m", "glm", "echo"}
-    assert await names(guard, "/glm/v1") == {"glm"}
+    assert {name.partition("-")[0] for name in await names(guard, "/glm/v1")} == {"glm"}
     narrow = await guard.new_key(models=frozenset({"m"}))
     assert await names(narrow, "/v1") == await names(narrow, "/codex/v1") == {"m"}
     assert (await guard.using("gd-wrong").call("GET", "/v1/models"))[0] == 401

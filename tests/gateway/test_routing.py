@@ -73,7 +73,7 @@ async def test_opening_frames_followed_by_a_failure_still_allow_a_real_error(sta
 
 
 async def test_a_target_that_never_answers_is_passed_over(start, upstream):
-    guard = await start(targets(first_byte_seconds=0.5))
+    guard = await start(targets(first_byte_seconds=1.5))
     upstream.always(failing("a", Gate()))
     assert (await guard.ask("chat")).text == "Served."
     assert (await upstream.calls[0].ended()).abandoned

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.harness import each_api, each_delivery, user
-from tests.upstream import Fail, Reasoning, Text, Tool
+from tests.upstream import Fail, HttpError, Reasoning, Text, Tool
 
 PROMPT = "You answer for Acme support."
 CONFIG = f"""
@@ -82,3 +82,11 @@ async def test_a_key_whose_prompt_is_gone_is_not_served_without_it(start, upstre
     guard = await start(prompt="removed")
     assert (await guard.ask("chat")).status >= 400
     assert not upstream.calls
+
+
+@each_api
+async def test_a_providers_error_cannot_quote_the_prompt(start, upstream, api):
+    guard = await start(CONFIG, prompt="support")
+    upstream.reply(HttpError(400, f"Bad input: '{PROMPT}'", "invalid_request_error"))
+    reply = await guard.ask(api)
+    assert (reply.status, b"Acme" in reply.raw) == (400, False)

@@ -7,7 +7,8 @@ import pytest
 from tests.grammar import APIS
 from tests.harness import cost, each_api, each_delivery, model, provider, user
 
-QUESTION = "What is the capital of France?"
+# At temperature 0 the model answers "Hello! How can I assist you today?"
+QUESTION = "Hi"
 ASKED = {"temperature": 0}
 
 pytestmark = pytest.mark.timeout(900)
@@ -21,13 +22,13 @@ async def guard(start, llama_url):
             name: provider(base_url=llama_url, apis=apis) for name, apis in served.items()
         },
         "models": {name: model(name, upstream_model="tiny") for name in served},
-        "guardrails": {"g": {"output": [{"check": "keywords", "keywords": ["Paris"]}]}},
+        "guardrails": {"g": {"output": [{"check": "keywords", "keywords": ["today"]}]}},
     }
     return await start(config, env={"FAKE_KEY": "llama-test-key"})
 
 
 async def chat(guard, name, stream):
-    asked = {"model": name, "messages": [user(QUESTION)], "max_tokens": 48, "extra_body": ASKED}
+    asked = {"model": name, "messages": [user(QUESTION)], "max_tokens": 24, "extra_body": ASKED}
     async with openai.AsyncOpenAI(base_url=f"{guard.url}/v1", api_key=guard.key) as client:
         if stream:
             options = {"include_usage": True}
@@ -41,7 +42,7 @@ async def chat(guard, name, stream):
 
 
 async def messages(guard, name, stream):
-    asked = {"model": name, "messages": [user(QUESTION)], "max_tokens": 48, "extra_body": ASKED}
+    asked = {"model": name, "messages": [user(QUESTION)], "max_tokens": 24, "extra_body": ASKED}
     async with anthropic.AsyncAnthropic(base_url=guard.url, api_key=guard.key) as client:
         if stream:
             async with client.messages.stream(**asked) as events:
@@ -54,7 +55,7 @@ async def messages(guard, name, stream):
 
 
 async def responses(guard, name, stream):
-    asked = {"model": name, "input": QUESTION, "max_output_tokens": 48, "extra_body": ASKED}
+    asked = {"model": name, "input": QUESTION, "max_output_tokens": 24, "extra_body": ASKED}
     async with openai.AsyncOpenAI(base_url=f"{guard.url}/v1", api_key=guard.key) as client:
         if stream:
             async with client.responses.stream(**asked) as events:
@@ -81,7 +82,7 @@ async def test_the_debit_is_what_llama_reported(guard, llama_url, sdk, name, str
     before = await counters(guard, llama_url)
     text, (fresh, cached, output) = await sdk(guard, name, stream)
     after = await counters(guard, llama_url)
-    assert "Paris" in text
+    assert "today" in text
     assert [fresh, output] == [late - early for early, late in zip(before, after, strict=True)]
     assert await guard.balance() == 10 - cost(input=fresh, cache_read=cached, output=output)
 
@@ -89,11 +90,11 @@ async def test_the_debit_is_what_llama_reported(guard, llama_url, sdk, name, str
 @each_api
 @each_delivery
 async def test_the_grammar_holds_whole_and_blocked(guard, api, stream):
-    whole = await guard.ask(api, QUESTION, model="all", stream=stream, cap=48, **ASKED)
-    assert ("Paris" in whole.text, whole.stop) == (True, "stop")
+    whole = await guard.ask(api, QUESTION, model="all", stream=stream, cap=24, **ASKED)
+    assert ("today" in whole.text, whole.stop) == (True, "stop")
     strict = await guard.new_key(guardrails="g")
-    blocked = await strict.ask(api, QUESTION, model="all", stream=stream, cap=48, **ASKED)
-    assert (blocked.stop, b"Paris" in blocked.raw) == ("filter", False)
+    blocked = await strict.ask(api, QUESTION, model="all", stream=stream, cap=24, **ASKED)
+    assert (blocked.stop, b"today" in blocked.raw) == ("filter", False)
 
 
 async def test_count_tokens_agrees_with_the_reported_input(guard):
@@ -101,3 +102,14 @@ async def test_count_tokens_agrees_with_the_reported_input(guard):
     _, counted = await guard.call("POST", "/v1/messages/count_tokens", json=body)
     _, (fresh, cached, _) = await messages(guard, "all", stream=False)
     assert counted["input_tokens"] == fresh + cached
+
+
+@each_api
+async def test_a_reply_that_starts_inside_a_character_is_still_whole(guard, llama_url, api):
+    before = await counters(guard, llama_url)
+    reply = await guard.ask(api, "Reply with a smiling emoji", model="all", cap=6, **ASKED)
+    after = await counters(guard, llama_url)
+    assert reply.text.startswith("🌟")
+    usage = (await guard.record(reply))["usage"]
+    counted = [late - early for early, late in zip(before, after, strict=True)]
+    assert usage is None or [usage["input"], usage["output"]] == counted
