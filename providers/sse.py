@@ -54,10 +54,11 @@ def fields(frame: bytes) -> tuple[bytes, bytes]:
     event = b""
     data = []
     for line in frame.split(b"\n"):
-        if line.startswith(b"data:"):
-            data.append(line[5:].removeprefix(b" "))
-        elif line.startswith(b"event:"):
-            event = line[6:].removeprefix(b" ")
+        name, _, value = line.partition(b":")
+        if name == b"data":
+            data.append(value.removeprefix(b" "))
+        elif name == b"event":
+            event = value.removeprefix(b" ")
     return event, b"\n".join(data)
 
 
