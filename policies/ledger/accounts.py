@@ -152,6 +152,11 @@ class Accounts:
                 await self._add_key(session, LOCAL_TENANT, terms, "system", LOCAL_KEY)
             return await _key(session, LOCAL_KEY)
 
+    async def note(self, action: str, detail: Json, *, actor: str = "system") -> None:
+        """Audit a change that concerns no tenant, such as a reload of the config."""
+        async with durably(self._store) as session:
+            await self._audit(session, actor, storable(action), "", detail)
+
     async def _add_tenant(self, session: Session, name: str, credit: int, actor: str) -> bool:
         _check_name(name, "a tenant's name")
         if name.startswith("key_"):

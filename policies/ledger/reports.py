@@ -178,6 +178,15 @@ class Reports:
         ]
         return page(found, limit, lambda credit: credit["id"])
 
+    async def holds(self) -> Json:
+        """The `count` and `amount` of all live holds."""
+        async with self._store.reading() as reader:
+            rows = await reader.fetch(
+                "SELECT holds, held FROM accounts WHERE id IN (SELECT tenant FROM holds)"
+            )
+        amount = sum(int(held) for _, held in rows)
+        return {"count": sum(count for count, _ in rows), "amount": format_usd(amount)}
+
     async def key_spending(self, keys: Sequence[Key]) -> dict[str, Json]:
         """By key id: `spent`, `held`, `active` requests and the state of its `budget`."""
         accounts = await self._accounts(self._store, [key.id for key in keys])
@@ -255,4 +264,4 @@ def _budget(key: Key, account: Account) -> Json | None:
 
 
 def _stamp(row: Row) -> Json:
-    return {"id": row[0], "at": to_text(row[1]), "tenant": row[2]}
+    return {"id": row[0], "at": to_text(row[1]), "tenant": row[2] or None}

@@ -104,7 +104,7 @@ class Upkeep:
             try:
                 await chore()
             except LedgerUnavailable:
-                self._writer.probe()
+                self._writer.wake()
             except Exception:
                 log.exception("ledger_upkeep_failed")
 

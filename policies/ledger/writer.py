@@ -53,7 +53,8 @@ class Writer:
         self._last_commit = 0.0
         self._fault = ""
         self._closing = False
-        self._pending = asyncio.Event()
+        # Not done while there is nothing to write.
+        self._work = self.loop.create_future()
         self._task = self.loop.create_task(self._run())
 
     def require_health(self) -> None:
@@ -65,11 +66,11 @@ class Writer:
         if len(self._queue.claims) >= MAX_QUEUE:
             raise LedgerUnavailable("too many requests are waiting for the store")
         self._queue.claims.append(claim)
-        self._pending.set()
+        self.wake()
 
     def end(self, ending: Ending) -> None:
         self._queue.endings.append(ending)
-        self._pending.set()
+        self.wake()
         if not self.healthy and ending.meters is not None:
             self._shelter([ending])
 
@@ -87,7 +88,7 @@ class Writer:
     def add_findings(self, request: str, findings: Sequence[Finding]) -> None:
         if len(self._queue.late_findings) < MAX_QUEUE:
             self._queue.late_findings.append((request, findings))
-            self._pending.set()
+            self.wake()
 
     def when_durable(self, ending: Ending) -> asyncio.Future[None]:
         if self._task.done():
@@ -98,13 +99,14 @@ class Writer:
             self._shelter([ending])
         return waiter
 
-    def probe(self) -> None:
-        """Find out whether the store can be written, even if there is nothing to write."""
-        self._pending.set()
+    def wake(self) -> None:
+        """Commit soon. With nothing queued, that finds out whether the store can be written."""
+        if not self._work.done():
+            self._work.set_result(None)
 
     async def flush(self) -> None:
         """Wait until all that is queued has been committed."""
-        while self._pending.is_set() or self._syncing:
+        while (self._work.done() or self._syncing) and not self._task.done():
             if not self.healthy:
                 raise LedgerUnavailable(self._fault)
             await asyncio.sleep(0.001)
@@ -119,15 +121,17 @@ class Writer:
         self._shelter(self._queue.endings + self._unsynced)
 
     async def _run(self) -> None:
-        while await self._pending.wait():
+        while True:
+            await self._work
             if len(self.live) + len(self._queue.claims) + len(self._queue.endings) >= CROWD:
                 await asyncio.sleep(self._last_commit + CROWDED_GAP - time.monotonic())
             batch = self._take()
             try:
-                await self._commit_or_split(batch)
-            except LedgerUnavailable as error:
+                if error := await self._commit(batch):
+                    await self._commit_singly(batch, error)
+            except LedgerUnavailable as outage:
                 self._put_back(batch)
-                self._fail(error.detail)
+                self._fail(outage.detail)
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
             except asyncio.CancelledError:
@@ -135,7 +139,7 @@ class Writer:
                 raise
             queue = self._queue
             if not (queue.claims or queue.endings or queue.late_findings) and self.healthy:
-                self._pending.clear()
+                self._work = self.loop.create_future()
 
     def _take(self) -> Batch:
         queue = self._queue
@@ -157,40 +161,35 @@ class Writer:
                 self.void(claim, Report("failed", 503))
                 self._queue.claims.append(claim)
 
-    async def _commit_or_split(self, batch: Batch) -> None:
+    async def _commit_singly(self, batch: Batch, cause: str) -> None:
         """One item that the store rejects must not take the others with it."""
-        if not (error := await self._rejection(batch)):
-            return
         if not (batch.endings or batch.claims or batch.late_findings):
-            raise LedgerUnavailable(error)
-        log.error("ledger_rejected_batch", cause=error)
+            raise LedgerUnavailable(cause)
+        log.error("ledger_rejected_batch", cause=cause)
         for ending in batch.endings:
-            if await self._rejection(Batch(endings=[ending], wary=True)):
+            if await self._commit(Batch(endings=[ending], wary=True)):
                 ending.report = Report("failed" if ending.meters is None else "ok", 0)
-                if error := await self._rejection(Batch(endings=[ending], wary=True)):
+                if error := await self._commit(Batch(endings=[ending], wary=True)):
                     log.error("ledger_lost_entry", id=ending.request, cost=format_usd(ending.cost))
                     _answer([ending], LedgerUnavailable(error))
         for claim in batch.claims:
-            if error := await self._rejection(Batch(claims=[claim])):
+            if error := await self._commit(Batch(claims=[claim])):
                 self._refuse_claims([claim], error)
         for late in batch.late_findings:
-            await self._rejection(Batch(late_findings=[late]))
+            await self._commit(Batch(late_findings=[late]))
 
-    async def _rejection(self, batch: Batch) -> str | None:
+    async def _commit(self, batch: Batch) -> str | None:
+        """Returns the reason if the store, though working, rejects the batch."""
+        settlements = [ending for ending in batch.endings if ending.meters is not None]
         try:
-            await self._commit(batch)
+            async with self._store.writing(durable=bool(settlements)) as session:
+                accounts = await post(session, batch, self._now())
+                if not self.healthy:
+                    await session.fetch(_PROBE)
         except LedgerUnavailable:
             raise
         except Exception as error:
             return repr(error)
-        return None
-
-    async def _commit(self, batch: Batch) -> None:
-        settlements = [ending for ending in batch.endings if ending.meters is not None]
-        async with self._store.writing(durable=bool(settlements)) as session:
-            accounts = await post(session, batch, self._now())
-            if not self.healthy:
-                await session.fetch(_PROBE)
         if settlements:
             self._unsynced += settlements
             self._sync()
@@ -202,6 +201,7 @@ class Writer:
         if not self.healthy:
             self.healthy = True
             log.info("ledger_recovered")
+        return None
 
     def _note_allowances(self, accounts: Mapping[str, Account]) -> None:
         for name, account in accounts.items():
@@ -235,7 +235,7 @@ class Writer:
         if self.healthy:
             log.error("ledger_unavailable", cause=detail)
         self.healthy, self._fault = False, detail
-        self._pending.set()
+        self.wake()
         self._refuse_claims(self._queue.claims, detail)
         self._shelter(self._queue.endings)
 

@@ -116,6 +116,9 @@ async def test_each_change_is_audited_with_its_actor(ledger):
         ("cli", "tenant.create"),
     ]
     assert rest.next is None
+    await ledger.accounts.note("config.reload", {"ok": True}, actor="api")
+    [note] = (await ledger.reports.audit(limit=1)).items
+    assert (note["action"], note["tenant"], note["detail"]) == ("config.reload", None, {"ok": True})
 
 
 async def test_tenants_and_keys_are_listed_in_pages(bank, ledger):

@@ -5,7 +5,8 @@ from threading import Event
 
 import pytest
 
-from policies.ledger import LedgerUnavailable, Owned, Report, spool, sqlite, writer
+from policies.ledger import LedgerUnavailable, Owned, Report, spool, writer
+from policies.ledger.sqlite import database, sessions, store
 from tests.policies.ledger.bank import CANCELLED, Faults, eventually, funds, quote, settle, spend
 
 on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
@@ -116,7 +117,7 @@ async def test_closing_commits_what_is_queued(bank, ledger, key):
 @on_sqlite
 async def test_a_settlement_waits_for_the_disk_and_a_hold_does_not(ledger, key, monkeypatch):
     disk = Event()
-    monkeypatch.setattr(sqlite, "_sync_file", lambda descriptor: disk.wait(20))
+    monkeypatch.setattr(store, "_sync_file", lambda descriptor: disk.wait(20))
     settling = asyncio.create_task(settle(await ledger.reserve(key, quote()), 7))
     for _ in range(3):
         await ledger.reserve(key, quote())
@@ -131,7 +132,7 @@ async def test_a_failed_sync_is_not_taken_for_durable(bank, ledger, key, monkeyp
         raise OSError("I/O error")
 
     with monkeypatch.context() as patch:
-        patch.setattr(sqlite, "_sync_file", fail)
+        patch.setattr(store, "_sync_file", fail)
         await spend(ledger, key, 7)
         assert spooled(bank) == 1
     await eventually(lambda: not spooled(bank))
@@ -151,8 +152,9 @@ async def test_another_programs_lock_stalls_the_ledger_but_not_the_loop(bank, le
 
 @on_sqlite
 async def test_the_log_file_does_not_grow_without_end(bank, monkeypatch):
-    monkeypatch.setattr(sqlite, "LOG_BYTES", 200_000)
-    monkeypatch.setattr(sqlite, "CHECKPOINT_PAUSE", 0)
+    for module in database, sessions:
+        monkeypatch.setattr(module, "LOG_BYTES", 200_000)
+    monkeypatch.setattr(store, "CHECKPOINT_PAUSE", 0)
     ledger = await bank.open()
     key = await bank.key()
     for _ in range(200):

@@ -59,6 +59,7 @@ async def test_a_key_pages_through_its_own_requests_newest_first(bank, ledger, k
     budget = {"limit": "5", "period": "month", "spent": "0.02", "held": "0.3", "left": "4.98"}
     assert usage["budget"] == budget
     assert (await ledger.reports.key_spending([own]))[own.id]["active"] == 3
+    assert await ledger.reports.holds() == {"count": 3, "amount": "0.3"}
     with pytest.raises(NotFound):
         await ledger.reports.request(holds[0].id, Scope(key=key.id))
 

@@ -1,0 +1,149 @@
+"""Statements and transactions on the event loop, and snapshots off it."""
+
+import asyncio
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+import orjson
+
+from policies.ledger.errors import LedgerUnavailable
+from policies.ledger.sidecar import Sidecar
+from policies.ledger.sqlite.database import (
+    LOG_BYTES,
+    connect,
+    is_busy,
+    is_fault,
+)
+from policies.ledger.store import Row, Session
+
+LOCK_SECONDS = 5
+
+
+class SqliteSession:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+
+    async def fetch(self, sql: str, *values: object) -> Sequence[Row]:
+        return _fetch(self.connection, sql, values)
+
+    async def many(self, sql: str, rows: Sequence[Row]) -> None:
+        self.connection.executemany(sql, rows)
+
+    async def lock(self, table: str, columns: str, keys: list[str]) -> Sequence[Row]:
+        select, _ = _by_key(table, columns)
+        return self.connection.execute(select, (orjson.dumps(keys).decode(),)).fetchall()
+
+    async def take(self, table: str, columns: str, keys: list[str]) -> Sequence[Row]:
+        rows = await self.lock(table, columns, keys)
+        self.connection.executemany(_by_key(table, columns)[1], [row[:1] for row in rows])
+        return rows
+
+
+class Transaction:
+    """SQLite takes no lock on its log file, so Guard's processes use one there to take turns."""
+
+    def __init__(self, session: SqliteSession, log: int, checkpoint: Callable[[], None]) -> None:
+        self._session = session
+        self._connection = session.connection
+        self._log = log
+        self._checkpoint = checkpoint
+
+    async def __aenter__(self) -> Session:
+        if self._begin():
+            return self._session
+        deadline = time.monotonic() + LOCK_SECONDS
+        while time.monotonic() < deadline:
+            await asyncio.sleep(0.001)
+            if self._begin():
+                return self._session
+        raise LedgerUnavailable("another process keeps the database locked")
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            if error is None:
+                self._connection.execute("COMMIT")
+        except sqlite3.Error as failure:
+            self._raise_fault(failure)
+            raise
+        finally:
+            try:
+                self._connection.rollback()
+            finally:
+                fcntl.flock(self._log, fcntl.LOCK_UN)
+        if error:
+            self._raise_fault(error)
+        elif os.lseek(self._log, 0, os.SEEK_END) > LOG_BYTES:
+            self._checkpoint()
+
+    def _begin(self) -> bool:
+        if self._connection.in_transaction:
+            return False
+        try:
+            fcntl.flock(self._log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._connection.execute("BEGIN IMMEDIATE")
+        except BlockingIOError:
+            return False
+        except (sqlite3.DatabaseError, OSError) as error:
+            fcntl.flock(self._log, fcntl.LOCK_UN)
+            if not is_busy(error):
+                raise LedgerUnavailable(str(error)) from error
+            return False
+        return True
+
+    def _raise_fault(self, error: BaseException) -> None:
+        if is_fault(error):
+            # On a full disk, a checkpoint lets the log start again in the space it has.
+            self._checkpoint()
+            raise LedgerUnavailable(str(error)) from error
+
+
+class Snapshot:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._thread = Sidecar("ledger-report")
+        self._connection: sqlite3.Connection | None = None
+
+    async def fetch(self, sql: str, *values: object) -> Sequence[Row]:
+        return await self._thread.run(lambda: self._fetch(sql, values))
+
+    async def close(self) -> None:
+        if self._connection:
+            self._connection.interrupt()
+        await self._thread.finish(self._close)
+
+    def _close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def _fetch(self, sql: str, values: Sequence[object]) -> Sequence[Row]:
+        if not self._connection:
+            self._connection = connect(self._path, LOCK_SECONDS)
+            if not sql.startswith("VACUUM"):  # which takes its own snapshot
+                self._connection.execute("BEGIN")
+        return _fetch(self._connection, sql, values)
+
+
+def _fetch(connection: sqlite3.Connection, sql: str, values: Sequence[object]) -> list[Row]:
+    values = [orjson.dumps(v).decode() if type(v) is list else v for v in values]
+    return connection.execute(_translate(sql), values).fetchall()
+
+
+@cache
+def _by_key(table: str, columns: str) -> tuple[str, str]:
+    # IN and RETURNING each build a temporary table, which costs more than the rest together.
+    names = [f"{table}.{name}" for name in columns.split(", ")]
+    return (
+        f"SELECT {', '.join(names)} FROM json_each(?) CROSS JOIN {table} ON {names[0]} = value",
+        f"DELETE FROM {table} WHERE {names[0]} = ?",
+    )
+
+
+@lru_cache(maxsize=256)
+def _translate(sql: str) -> str:
+    # A transaction has the whole database to itself, so rows need no lock.
+    return sql.replace("IN ?", "IN (SELECT value FROM json_each(?))").replace(" FOR UPDATE", "")

@@ -1,0 +1,114 @@
+"""One process's connections, syncs and checkpoints."""
+
+import asyncio
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    asynccontextmanager,
+    suppress,
+)
+from pathlib import Path
+
+from policies.ledger.errors import LedgerUnavailable
+from policies.ledger.sidecar import Sidecar
+from policies.ledger.sqlite.database import (
+    connect,
+    prepare,
+    reporting_faults,
+    restart_log,
+)
+from policies.ledger.sqlite.sessions import Snapshot, SqliteSession, Transaction
+from policies.ledger.store import Reader, Row, Session
+
+CHECKPOINT_PAUSE = 0.1
+MAX_READERS = 4
+
+_sync_file = getattr(os, "fdatasync", os.fsync)
+
+
+class SqliteStore:
+    skew = 0
+
+    def __init__(self, path: Path, thread: Sidecar) -> None:
+        """Blocks. Use `open`."""
+        self.path = path
+        self._thread = thread
+        self._background = prepare(path)
+        self._session = SqliteSession(connect(path, 0))
+        self._log = os.open(f"{path}-wal", os.O_RDWR)
+        self._transaction = Transaction(self._session, self._log, self._checkpoint_soon)
+        self._readers = asyncio.Semaphore(MAX_READERS)
+        self._next_checkpoint = 0.0
+
+    @classmethod
+    async def open(cls, path: Path) -> "SqliteStore":
+        thread = Sidecar("ledger-sync")
+        try:
+            with reporting_faults():
+                return await thread.run(lambda: cls(path, thread))
+        except BaseException:
+            thread.finish(lambda: None)
+            raise
+
+    async def fetch(self, sql: str, *values: object) -> Sequence[Row]:
+        with reporting_faults():
+            return await self._session.fetch(sql, *values)
+
+    def writing(self, *, durable: bool = False) -> AbstractAsyncContextManager[Session]:
+        return self._transaction
+
+    def sync(self) -> asyncio.Future[None]:
+        return self._thread.run(self._sync_log)
+
+    @asynccontextmanager
+    async def reading(self) -> AsyncIterator[Reader]:
+        async with self._readers:
+            snapshot = Snapshot(self.path)
+            try:
+                with reporting_faults():
+                    yield snapshot
+            finally:
+                await snapshot.close()
+
+    async def horizon(self) -> int:
+        return int((await self.fetch("SELECT COALESCE(MAX(seq), 0) FROM entries"))[0][0])
+
+    async def backup(self, target: Path) -> None:
+        async with self.reading() as snapshot:
+            await snapshot.fetch("VACUUM INTO ?", str(target))
+
+    async def close(self) -> None:
+        await self._thread.finish(self._close)
+
+    def _sync_log(self) -> None:
+        try:
+            _sync_file(self._log)
+        except OSError as error:
+            # The kernel may now count the lost pages as written: copy them while it has them.
+            self._checkpoint()
+            raise LedgerUnavailable(str(error)) from error
+
+    def _checkpoint_soon(self) -> None:
+        if time.monotonic() >= self._next_checkpoint:
+            self._next_checkpoint = time.monotonic() + CHECKPOINT_PAUSE
+            self._thread.run(self._checkpoint)
+
+    def _checkpoint(self) -> None:
+        # If this fails the log grows, and the next commit asks again.
+        with suppress(sqlite3.Error, OSError), open(f"{self.path}-wal", "rb") as log:
+            for _ in range(100):
+                with suppress(BlockingIOError):
+                    fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    self._background.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                    restart_log(self._background)
+                    return
+                time.sleep(0.0005)
+
+    def _close(self) -> None:
+        self._session.connection.close()
+        self._background.close()
+        os.close(self._log)
