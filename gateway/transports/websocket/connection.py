@@ -15,7 +15,7 @@ from gateway.prefixes import Caller, Prefix
 from gateway.record import Record
 from gateway.transports.websocket.history import Histories, SocketHistory
 from gateway.transports.websocket.sink import SocketSink
-from gateway.transports.websocket.turn import Turn
+from gateway.transports.websocket.turn import Turn, headers_of
 from gateway.transports.websocket.wire import Wire
 from gateway.visits import REQUEST_ID
 from providers.dialects.table import RESPONSES
@@ -110,7 +110,8 @@ class Connection:
                     async with self._place_in(sink.stream_id):
                         record.started = time.monotonic()
                         key = record.key = await authenticate(hub, self._request)
-                        caller = Caller(key, prefix, RESPONSES, self._request.headers)
+                        headers = headers_of(request, self._request.headers)
+                        caller = Caller(key, prefix, RESPONSES, headers)
                         await Turn(hub, caller, sink, record, self._history).run(request, body)
             except ApiError as error:
                 sink.refuse(error, prefix.manner)

@@ -1,5 +1,7 @@
 """One `response.create`: its history is put in front of it, and its reply is remembered."""
 
+from collections.abc import Mapping
+
 import orjson
 
 from gateway.bodies import Body, parse_object
@@ -93,6 +95,19 @@ class Turn:
             said = self._said + _replayable(response.get("output") or [], stored=stored)
             items = orjson.dumps(said)[1:-1]
             self._history.add(Remembered(response_id, items, self._parent, request.get(_PREVIOUS)))
+
+
+def headers_of(request: Json, handshake: Mapping[str, str]) -> Mapping[str, str]:
+    """A socket has only its first headers, so Codex puts a turn's own in `client_metadata`."""
+    metadata = request.get("client_metadata")
+    if not isinstance(metadata, dict):
+        return handshake
+    headers = {name.lower(): value for name, value in handshake.items()}
+    for name in RESPONSES.headers:
+        value = metadata.get(name) or metadata.get("ws_request_header_" + name.replace("-", "_"))
+        if isinstance(value, str):
+            headers[name] = value
+    return headers
 
 
 def _as_items(said: str | list[Json] | None) -> list[Json]:

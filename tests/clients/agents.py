@@ -1,0 +1,114 @@
+"""Runs a fresh install of Codex or Claude Code with a home and an environment of its own."""
+
+import asyncio
+import json
+import os
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from attrs import define
+
+PACKAGES = {"@openai/codex": "0.177.4", "@anthropic-ai/claude-code": "2.1.358"}
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / ".scratch" / "clients"
+PATIENCE = 40
+
+
+def install():
+    def installed(name):
+        manifest = FOLDER / "node_modules" / name / "package.json"
+        return manifest.exists() and json.loads(manifest.read_text())["version"]
+
+    if any(installed(name) != version for name, version in PACKAGES.items()):
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        wanted = [f"{name}@{version}" for name, version in PACKAGES.items()]
+        options = ["--no-audit", "--no-fund", "--prefix", FOLDER]
+        subprocess.run(["npm", "install", *options, *wanted], check=True)
+
+
+@define
+class Run:
+    code: int
+    # Everything that the user was shown.
+    shown: str
+
+
+class Agent:
+    def __init__(self, folder):
+        self.home, self.work = folder / "home", folder / "work"
+        self.home.mkdir()
+        self.work.mkdir()
+
+    async def shell(self, command, **variables):
+        path = [FOLDER / "node_modules" / ".bin", Path(shutil.which("node")).parent, os.defpath]
+        process = await asyncio.create_subprocess_exec(
+            *command,
+            cwd=self.work,
+            env={"HOME": self.home, "PATH": os.pathsep.join(map(str, path)), **variables},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        try:
+            shown, _ = await asyncio.wait_for(process.communicate(), PATIENCE)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+        return Run(process.returncode, shown.decode())
+
+
+class Codex(Agent):
+    api, own_model = "responses", "gpt-6.3-astra"
+
+    def __init__(self, folder, *, websocket):
+        super().__init__(folder)
+        self.transport = "websocket" if websocket else "sse"
+
+    async def run(self, guard, model, prompt, *arguments):
+        (self.home / ".codex").mkdir(exist_ok=True)
+        (self.home / ".codex" / "config.toml").write_text(f"""
+            model = "{model}"
+            model_provider = "guard"
+            # With no network, Codex spends five seconds on these as it exits.
+            analytics.enabled = false
+            features.plugins = false
+            [model_providers.guard]
+            name = "Guard"
+            base_url = "{guard.url}/codex/v1"
+            env_key = "GUARD_KEY"
+            wire_api = "responses"
+            supports_websockets = {json.dumps(self.transport == "websocket")}
+        """)
+        command = ["codex", "exec", "--skip-git-repo-check", "--sandbox", "workspace-write"]
+        return await self.shell([*command, *arguments, prompt], GUARD_KEY=guard.key)
+
+    async def resume(self, guard, model, prompt):
+        return await self.run(guard, model, prompt, "resume", "--last")
+
+
+class ClaudeCode(Agent):
+    api, own_model, transport = "messages", "claude-opus-5-6", "sse"
+
+    async def run(self, guard, model, prompt, *arguments):
+        command = ["claude", "-p", prompt, "--model", model]
+        return await self.shell(
+            [*command, *arguments, "--allowedTools", "Bash"],
+            ANTHROPIC_BASE_URL=guard.url,
+            ANTHROPIC_AUTH_TOKEN=guard.key,
+        )
+
+    async def resume(self, guard, model, prompt):
+        return await self.run(guard, model, prompt, "--continue")
+
+
+AGENTS = {
+    "codex-websocket": partial(Codex, websocket=True),
+    "codex-sse": partial(Codex, websocket=False),
+    "claude-code": ClaudeCode,
+}
