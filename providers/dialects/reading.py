@@ -90,12 +90,16 @@ class Reader(Progress, ABC):
         deltas = [event for event in frame.events if type(event) is Delta]
         for delta in deltas:
             self.characters += len(delta.text)
-        only_text = len(frame.events) == len(deltas) == 1 and deltas[0].path
+        only_text = len(frame.events) == len(deltas) == 1 and deltas[0].path and self._is_steady()
         if only_text and frame.raw is raw and self.stop is None and self._patience:
             self._patience -= 1
             self._shape = Shape.of(frame, deltas[0])
-        elif frame.events or frame.closing:
+        else:
             self._shape = None
+
+    def _is_steady(self) -> bool:
+        """Whether another frame like the last would add text and mean nothing more."""
+        return True
 
     def _supply(self, payload: Json) -> None:
         """Reads an event that the provider owed but left out, as if it had come first."""

@@ -55,6 +55,10 @@ class ChatReader(Reader):
         # Some compatible servers never send [DONE]. A finish and its usage leave no doubt.
         self.ended = self.usage is not None
 
+    def _is_steady(self) -> bool:
+        choices = self._by_index.values()
+        return not any(choice.reasoning and choice.frames_since_reasoning for choice in choices)
+
     def _read_done(self) -> None:
         self.ended = True
         self._finish_if(len(self._by_index))
