@@ -55,8 +55,10 @@ class Sockets:
             max_msg_size=MAX_BODY_BYTES + 1,
             decode_text=False,
         )
+        # aiohttp's own check raises on a key that is not ASCII.
+        sound = request.headers.get("Sec-WebSocket-Key", "").isascii()
         # Codex falls back to HTTP at once on a 426, and only after seven tries on anything else.
-        if not (visit.caller.prefix.websocket and socket.can_prepare(request)):
+        if not (visit.caller.prefix.websocket and sound and socket.can_prepare(request)):
             paths = "Use POST, or open a WebSocket on /v1/responses."
             raise ApiError(Fault.NO_SOCKET, f"This request cannot open a WebSocket. {paths}")
         if hub.draining or len(self._open) >= hub.config.server.max_requests:
