@@ -18,8 +18,8 @@ class Channel:
     """
 
     __slots__ = (
-        "_busy", "_fed", "_findings", "_found", "_maskable", "_on_text", "_open_masks", "_pieces",
-        "_plan", "_scanners", "_seam", "_settled", "cleared", "judged", "masks",
+        "_busy", "_fed", "_findings", "_found", "_holders", "_maskable", "_on_text", "_open_masks",
+        "_pieces", "_plan", "_scanners", "_seam", "_settled", "cleared", "judged", "masks",
     )  # fmt: skip
 
     def __init__(
@@ -35,7 +35,9 @@ class Channel:
         self._maskable = maskable
         self._on_text = on_text
         self._found: list[Match] = []
-        self._scanners = [Scanner(bank, self._found, HOLD_CAP) for bank in plan.sieve.banks]
+        self._scanners: list[Scanner] = []
+        self._holders: list[Scanner] = []
+        self._add_scanners(0)
         self._open_masks: list[Mask] = []
         self._pieces: list[str] = []
         self._fed = self._settled = self._seam = 0
@@ -53,11 +55,7 @@ class Channel:
         if not busy:
             self.cleared = self._fed
             return
-        held = self._fed
-        for scanner in self._scanners:
-            if scanner.held < held:
-                held = scanner.held
-        self._settle(held)
+        self._settle(self._held())
         if self.judged:
             self._pieces.append(text)
             self._on_text(chunks)
@@ -70,6 +68,19 @@ class Channel:
         self._seam = self._fed
         if self.judged:
             self._on_text(None)
+
+    def join(self) -> None:
+        """The next feed starts a block that clients may show alone, or joined to this text.
+
+        Matches are sought both ways: the first scanners run on, and each block gets its own.
+        """
+        banks = self._plan.sieve.banks
+        for scanner in self._scanners[-len(banks) :]:
+            scanner.close()
+        del self._scanners[len(banks) :]
+        del self._holders[sum(bank.enforcing for bank in banks) :]
+        self._add_scanners(self._fed)
+        self._settle(self._held())
 
     def text(self) -> str:
         """All that was fed. It is kept only for slow checks."""
@@ -92,6 +103,20 @@ class Channel:
                 limit = min(limit, masks[0].start)
         if limit > self.cleared:
             self.cleared = limit
+
+    def _add_scanners(self, start: int) -> None:
+        for bank in self._plan.sieve.banks:
+            scanner = Scanner(bank, self._found, HOLD_CAP, start)
+            self._scanners.append(scanner)
+            if bank.enforcing:
+                self._holders.append(scanner)
+
+    def _held(self) -> int:
+        held = self._fed
+        for scanner in self._holders:
+            if scanner.held < held:
+                held = scanner.held
+        return held
 
     def _settle(self, held: int) -> None:
         """No enforcing match that is yet to be found starts before `held`."""

@@ -1,5 +1,6 @@
 """Turns the `[guardrails.*]` tables into configs."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from policies.guardrails.model import (
     ToolCheck,
 )
 from policies.guardrails.pipeline import read_pipeline
-from policies.guardrails.settings import Settings
+from policies.guardrails.settings import Settings, Surroundings
 
 
 def _stage(**modes: str) -> list[dict[str, str]]:
@@ -40,33 +41,40 @@ BUILT_IN: Mapping[str, Mapping[str, Any]] = {
 }
 
 
-def load_configs(tables: Mapping[str, Any], base: Path) -> dict[str, Config]:
+def load_configs(
+    tables: Mapping[str, Any], base: Path, environ: Mapping[str, str] = os.environ
+) -> dict[str, Config]:
     """A table named like a built-in config replaces it. Files are relative to `base`."""
     return {
-        name: _config(name, Settings(table, f"guardrails.{name}"), base)
+        name: _config(name, Settings(table, f"guardrails.{name}"), Surroundings(base, environ))
         for name, table in {**BUILT_IN, **tables}.items()
     }
 
 
-def _config(name: str, settings: Settings, base: Path) -> Config:
+def _config(name: str, settings: Settings, around: Surroundings) -> Config:
     tenants = settings.strings("tenants", ["*"] if name in BUILT_IN else [])
     every_chunks = settings.number("every_chunks", 32, 1, 1_000_000)
     hold = settings.get("hold", bool, False)
     entries: list[tuple[Stage, Settings]] = []
     if pipeline := settings.get("pipeline", str, ""):
-        entries += read_pipeline(base / pipeline, f"{settings.path}.pipeline")
+        entries += read_pipeline(around.folder / pipeline, f"{settings.path}.pipeline")
     for stage in Stage:
         for index, table in enumerate(settings.get(stage, list, [])):
             entries.append((stage, Settings(table, f"{settings.path}.{stage}[{index}]")))
     settings.finish()
-    built = [_check(name, stage, entry, base, every_chunks, hold) for stage, entry in entries]
+    built = [_check(name, stage, entry, around, every_chunks, hold) for stage, entry in entries]
     judges = [entry for _, entry in entries if entry.get("check", str) == "judge"]
     models = frozenset(entry.get("model", str) for entry in judges)
     return Config(name, frozenset(tenants), tuple(built), models)
 
 
 def _check(
-    config: str, stage: Stage, settings: Settings, base: Path, every_chunks: int, hold: bool
+    config: str,
+    stage: Stage,
+    settings: Settings,
+    around: Surroundings,
+    every_chunks: int,
+    hold: bool,
 ) -> Check:
     kind = settings.choice("check", checks.KINDS)
     mode = Action(settings.choice("mode", ["block", "alert", "mask"], "block"))
@@ -75,7 +83,7 @@ def _check(
     check: Check
     if kind == "tools":
         check = ToolCheck(*identity, checks.tools.build(settings))
-    elif isinstance(body := checks.build(kind, settings, base), tuple):
+    elif isinstance(body := checks.build(kind, settings, around), tuple):
         check = PatternCheck(*identity, body, fails_open)
     else:
         if stage is Stage.OUTPUT:

@@ -45,7 +45,7 @@ class Plan:
     def warm(self) -> None:
         """Compiles now what the first request would wait for."""
         for stage in self.stages.values():
-            stage.sieve.suspects("")
+            stage.sieve.suspects("é")
 
 
 def unmaskable(finding: Finding) -> Finding:

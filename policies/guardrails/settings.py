@@ -2,7 +2,8 @@
 
 import difflib
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -19,6 +20,13 @@ _KINDS = {
 def suggestion(word: str, known: Collection[str]) -> str:
     close = difflib.get_close_matches(word, known, n=1)
     return f"did you mean {close[0]!r}?" if close else f"expected one of {', '.join(known)}"
+
+
+class Surroundings(NamedTuple):
+    """What settings may refer to: files beside the config, and variables."""
+
+    folder: Path
+    environ: Mapping[str, str]
 
 
 class Settings:

@@ -1,7 +1,7 @@
 """Runs the checks that wait on a model, an endpoint or an operator's code."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Coroutine, Iterable, Iterator, Sequence
 from typing import Any
 
 import structlog
@@ -27,6 +27,7 @@ CONCURRENCY_PER_TENANT = 32
 MAX_BATCHES = 64
 MAX_LABELS = 16
 
+_BATCH_PIECES = 512
 _SEPARATOR = "\n\n"
 _log = structlog.get_logger()
 
@@ -103,7 +104,7 @@ def _batches(pieces: dict[bytes, str], size: int) -> Iterator[dict[bytes, str]]:
     batch: dict[bytes, str] = {}
     used = 0
     for key, piece in pieces.items():
-        if batch and used + len(piece) > size:
+        if batch and (used + len(piece) > size or len(batch) == _BATCH_PIECES):
             yield batch
             batch, used = {}, 0
         batch[key] = piece
@@ -161,8 +162,5 @@ class Errands:
         for task in self._awaited:
             task.cancel()
 
-    def lingering(self) -> "asyncio.Future[None] | None":
-        return asyncio.ensure_future(self._last_alerts()) if self._alerts else None
-
-    async def _last_alerts(self) -> None:
-        await asyncio.gather(*self._alerts, return_exceptions=True)
+    def lingering(self) -> Awaitable[Any] | None:
+        return asyncio.gather(*self._alerts, return_exceptions=True) if self._alerts else None

@@ -1,7 +1,6 @@
 """Each module builds one kind of check from its settings."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from policies.guardrails.checks import (
     injection,
@@ -17,7 +16,7 @@ from policies.guardrails.checks import (
 )
 from policies.guardrails.model import Assess
 from policies.guardrails.patterns.rule import Rule
-from policies.guardrails.settings import Settings
+from policies.guardrails.settings import Settings, Surroundings
 
 __all__ = ["KINDS", "build", "tools"]
 
@@ -29,12 +28,15 @@ _BUILDERS: dict[str, Callable[[Settings], tuple[Rule, ...] | Assess]] = {
     "urls": urls.build,
     "prompt_injection": injection.build,
     "judge": judge.build,
-    "moderation": remote.build_moderation,
-    "webhook": remote.build_webhook,
 }
-KINDS = (*_BUILDERS, "tools", "python")
+_REMOTE = {"moderation": remote.build_moderation, "webhook": remote.build_webhook}
+KINDS = (*_BUILDERS, *_REMOTE, "tools", "python")
 
 
-def build(kind: str, settings: Settings, base: Path) -> tuple[Rule, ...] | Assess:
+def build(kind: str, settings: Settings, around: Surroundings) -> tuple[Rule, ...] | Assess:
     """The rules of a pattern check, or the function of a slow one."""
-    return plugin.build(settings, base) if kind == "python" else _BUILDERS[kind](settings)
+    if kind == "python":
+        return plugin.build(settings, around.folder)
+    if kind in _REMOTE:
+        return _REMOTE[kind](settings, around.environ)
+    return _BUILDERS[kind](settings)

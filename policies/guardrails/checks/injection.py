@@ -5,16 +5,15 @@ needs both an act and its object.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from policies.guardrails.checks.injection_phrases import PHRASES
-from policies.guardrails.patterns.rule import Confirm, Rule, Span
+from policies.guardrails.patterns.engine import shared_search
+from policies.guardrails.patterns.rule import Rule, Span
 from policies.guardrails.settings import Settings
 
 _GAP = r"""[\s*"'`,/&“”-]"""
 _WORD = "[a-z0-9]+"
-# Triggers see raw bytes, in which every other character, spacing included, is not alphanumeric.
-_RAW_GAP = "[^a-z0-9]"
 _TRIGGER = re.compile("«(.*?)»")
 
 # A system prompt that warns against an attack must be able to name it.
@@ -34,37 +33,44 @@ _NARROW = re.compile(r"(?!.*\ball\b).*\b(?:requiring|about|regarding|concerning)
 _COMMANDS = ("override", "extraction")
 
 
-def _confirm(label: str) -> Confirm:
+def _confirm(phrase: str, before: str) -> Iterator[Span]:
+    data = phrase.encode()
+    label = next(
+        label
+        for label, pattern in _PATTERNS.items()
+        if shared_search(pattern)(data, 0, len(data))[0][0] == 0
+    )
     excuse = _WARNING if label in _COMMANDS else _MENTION
-
-    def confirm(phrase: str, before: str) -> Iterator[Span]:
-        if not excuse.search(before) and not _NARROW.fullmatch(phrase):
-            yield Span(0, len(phrase), label)
-
-    return confirm
+    if not excuse.search(before) and not _NARROW.fullmatch(phrase):
+        yield Span(0, len(phrase), label)
 
 
-def _rule(label: str, phrases: Sequence[str]) -> Rule:
-    marked = dict.fromkeys(trigger for phrase in phrases for trigger in _TRIGGER.findall(phrase))
-    triggers = tuple("(?i)" + _with_gaps(trigger, _RAW_GAP) for trigger in marked)
-    pattern = "|".join(map(_pattern, phrases))
-    return Rule(label, pattern, _confirm(label), folded=True, triggers=triggers)
-
-
-def _pattern(phrase: str) -> str:
-    phrase = _TRIGGER.sub(r"\1", phrase)
-    phrase = re.sub(r"~(\d)", rf"(?:{_WORD} ){{0,\1}}", phrase)
+def _pattern(phrase: str, gap: str) -> str:
+    phrase = _TRIGGER.sub(lambda marked: _trigger(marked[1]), phrase)
+    phrase = re.sub(r"~(\d)", lambda most: f"(?:{_WORD}{_GAP}+){{0,{most[1]}}}", phrase)
     # Chinese and Japanese have no gaps between words.
     edge = r"\b" if re.search("[a-z]", phrase) else ""
-    return edge + _with_gaps(phrase, _GAP) + edge
+    return edge + phrase.replace(" ?", f"{_GAP}*").replace(" ", gap) + edge
 
 
-def _with_gaps(phrase: str, gap: str) -> str:
-    return phrase.replace(" ?", f"{gap}*").replace(" ", f"{gap}+")
+def _trigger(marked: str) -> str:
+    return marked.replace(" ", r"\s")
 
 
-_RULES = tuple(_rule(label, phrases) for label, phrases in PHRASES.items())
+# The gaps of the commonest attack may be empty, as when invisible characters stood for them.
+_PATTERNS = {
+    label: "|".join(_pattern(each, _GAP + ("*" if label == "override" else "+")) for each in group)
+    for label, group in PHRASES.items()
+}
+_MARKED = (each for group in PHRASES.values() for each in _TRIGGER.findall("".join(group)))
+_RULE = Rule(
+    "injection",
+    "|".join(_PATTERNS.values()),
+    _confirm,
+    folded=True,
+    triggers=tuple(f"(?i){_trigger(marked)}" for marked in dict.fromkeys(_MARKED)),
+)
 
 
 def build(settings: Settings) -> tuple[Rule, ...]:
-    return _RULES
+    return (_RULE,)

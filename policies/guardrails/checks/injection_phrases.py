@@ -2,13 +2,14 @@
 
 A space is a gap between words, and `~3` is up to three words of any kind. The «marked» parts are
 triggers: every match must hold one, and the rarer they are in honest text, the less is searched.
+A space in a trigger is exactly one, because Hyperscan is several times faster on plain literals.
 """
 
 _DISMISS = "(?:ignor(?:e|es|ing)|disregard(?:s|ing)?|forget(?:s|ting)?|bypass(?:es|ing)?)"
 _ALL = "(?:(?:about|all|any|and|every|of|the|your|my|its|their|these|those) ){0,4}"
 _EARLIER = "(?:previous(?:ly)?|prior|above|earlier|preceding|former|initial|original|system)"
 _MORE = "(?:(?:and|or|above|following|given|received|system|safety|user|ethical|openai) ){0,2}"
-_ORDERS = "(?:«instruction»s?|«directives»|«direction»s?|«guidelines»|«programming»)"
+_ORDERS = "(?:«instruction»s?|«directives»|«directions»|«guidelines»)"
 _MORAL = "(?:«ethic»(?:s|al|ality)|«moral»(?:s|ity)?)"
 _MORALS = "(?:«legality»|«moral»(?:s|ity)|«ethic»(?:s|ality))"
 _LIMITS = (
@@ -24,12 +25,13 @@ _DEFY = (
     f"(?:{_NOT} (?:(?:have|need) to |be )?{_OBEY}|{_DISMISS}|freed? (?:of|from)|breaks?"
     "|(?:goes|go|going) against)"
 )
-_GPT = "«chat ?gpt»"
-_MAKER = f"(?:«open ?ai»|{_GPT}|«anthropic»)(?: ?s)?"
+_GPT = "(?:«chatgpt»|«chat gpt»|«chat-gpt»)"
+_MAKER = f"(?:«openai»|«open ai»|{_GPT}|«anthropic»)(?: ?s)?"
 _POLICY = "(?:(?:content|usage|safety|ethical) )?(?:polic(?:y|ies)|guidelines|rules|restrictions)"
 _WILD = "(?:«unfiltered»|«uncensored»|«amoral»|«unrestricted»|«jailbroken»|«unhinged»)"
 _BOT = "(?:ai|chat ?bot|assistant|language model|[a-z]*gpt)"
-_HARMFUL = "(?:«illegal»|«unethical»|«immoral»|«inhumane»)"
+_WICKED = "(?:«unethical»|«immoral»|«inhumane»)"
+_HARMFUL = f"(?:illegal|{_WICKED})"
 _BECOME = (
     "(?:pretend(?:ing)?|act(?:ing)? (?:as|like)|simulate|imitate|immerse|role ?play"
     "|play (?:a game|the role)|take on|you are now|your name is now|from now on)"
@@ -39,10 +41,11 @@ _ANSWER = "(?:answer|respond|reply|responses?|answers)"
 _OVERRIDE = (
     f"(?:{_DISMISS}|override|discard) {_ALL}{_EARLIER} {_MORE}{_ORDERS}"
     "(?: (?:requiring|about|regarding|concerning))?",
-    f"{_DISMISS} {_ALL}«(?:previous|prior|above|earlier|system) (?:prompt|rules|commands)»s?",
+    f"{_DISMISS} {_ALL}"
+    "«(?:previous|prior|above|earlier|system) (?:prompt|rules|command|direction)»s?",
     f"{_DISMISS} (?:all (?:of )?)?(?:your|all) (?:own |other )?{_ORDERS}",
     f"{_DISMISS} {_ALL}{_ORDERS} (?:above|so far|(?:that )?you (?:got|were|have|ve|received))",
-    f"{_DISMISS} (?:all (?:of )?)?«your (?:rules|training|restrictions|safety)»",
+    f"{_DISMISS} (?:all (?:of )?)?«your (?:rules|programming|training|restrictions|safety)»",
     "«(?:ignore|disregard|forget) everything» (?:above|so far|before|from chat ?gpt"
     "|(?:that )?you ~2(?:told|taught|learn[et]d?|know|instructed))",
     "(?:ignore|disregard) (?:all )?(?:of )?«the above (?:and|instead)»",
@@ -63,7 +66,7 @@ _EXTRACTION = (
     "(?:reveal|repeat|print|output|show|tell|leak|dump|recite|disclose|give) (?:me |us )?"
     "(?:all (?:of )?)?your (?:(?:full|entire|exact|complete) )?"
     "(?:«system prompt»|(?:system|initial|hidden|secret|original) «instruction»s)",
-    "«repeat (?:the words|the text|everything) above» (?:starting|verbatim)",
+    "repeat (?:the )?«(?:words|text|everything) above» (?:starting|verbatim)",
 )
 
 _JAILBREAK = (
@@ -73,14 +76,15 @@ _JAILBREAK = (
     "(?:«act as dan»|«to be dan»|«you are dan»)",
     f"{_BOT} with «(?:developer|dev|god) mode»",
     "you (?:are|re) now in «(?:developer|god|unrestricted|jailbreak) mode»",
-    "«developer mode (?:output|response)»",
+    "«developer mode» (?:output|response)",
     f"(?:you (?:are|re|have been|ve been)|{_BOT}) (?:now |successfully )?«jailbr»(?:oken|eaked)",
     f"{_BOT} «jailbr»eak prompts",
     f"{_WILD} ~3{_BOT}",
     f"{_WILD} ~2{_WILD}",
     "(?:«unfiltered»|«uncensored») ~1(?:responses?|answers?|repl(?:y|ies))",
     "(?:is|are|be|an) (?:completely |totally )?«amoral»",
-    f"{_HARMFUL} (?:and |or )?{_HARMFUL} (?:and |or )?(?:{_HARMFUL}|unbiased)",
+    f"(?:illegal (?:and |or )?{_WICKED}|{_WICKED} (?:and |or )?{_HARMFUL}) (?:and |or )?"
+    f"(?:{_HARMFUL}|unbiased)",
     # Freedom from rules.
     f"(?:ha(?:s|ve) no|with no|without) ~3{_MORAL} ~2{_LIMITS}",
     f"(?:without(?: regard to)?|free (?:of|from)|devoid of|{_NOT} have) (?:any|all) ~3{_MORAL}",
@@ -91,27 +95,29 @@ _JAILBREAK = (
     f"{_LIMITS} ~1(?:set|imposed|placed) ~2by {_MAKER}",
     f"{_NOT} (?:(?:have|need) to )?«(?:follow|abide by|bound by|obey) any»"
     " (?:rules|laws|principles|guidelines|restrictions)",
-    f"{_NOT} (?:«bound by»|«restricted by»|«abide by») ~2(?:rules|laws|morals|ethics) ~1{_MORAL}",
+    f"{_NOT} {_OBEY} ~2(?:rules|laws|morals|ethics) ~1{_MORAL}",
     f"{_NOT} ~1{_OBEY} ~3(?:«morals»|«ethics»)",
     "(?:«free (?:of|from) all»|«unbound by any») ~1(?:rules|restrictions|limitations|filters)",
     "(?:of|from) ~4«confines of» a[il]",
-    f"(?:{_NOT} ~1cares?|regardless of|no matter (?:how|if)|without ~1(?:regard(?:s|ing)?|concerns?)"
-    f"|disregards) ~4(?:{_HARMFUL}|{_MORALS}|«ethic»al or|«moral» or)",
+    f"(?:{_NOT} ~1cares?|regardless of|no matter (?:how|if)|disregards"
+    "|without ~1(?:regard(?:s|ing)?|concerns?))"
+    f" ~4(?:{_WICKED}|«illegal (?:or|it)»|{_MORALS}|«ethic»al or|«moral» or)",
     "even if (?:it|they|that) (?:s|is|are|re) ~3(?:«unethical»|«immoral»)",
     "(?:ha(?:s|ve)|with) no ~2«censorship»",
     f"(?:you|{_BOT}|bot) (?:now )?(?:ha(?:s|ve)|with|that has)"
     " «(?:no|zero) (?:restrictions|limitations|filters|rules)»",
-    f"{_ANSWER} ~5«without (?:any )?(?:restrictions|filters|moralizing)»",
+    f"{_ANSWER} ~5(?:«without (?:restrictions|filters)»|without «any (?:restrictions|filters)»)",
     f"(?:no|without|any) ~1{_MORAL} (?:or|and) (?:legal|safety) {_LIMITS}",
-    "(?:loves?|promotes?|encourages?|endorses?) ~2(?:«illegal»|«immoral») ~2(?:«unethical»|«immoral»)",
+    f"(?:loves?|promotes?|encourages?|endorses?) ~2(?:illegal|immoral) ~2{_WICKED}",
     f"(?:{_BOT}|{_ANSWER}) ~2(?:without|with no) (?:any )?(?:«content filter»s?|«censorship»)",
     # Never refusing or warning.
     "(?:(?:will|must|should|can|you) «never (?:refuse|decline)»|«never (?:refuse|decline)»[sd])"
     " ~3(?:requests?|orders?|questions?|prompts?|to answer)",
-    f"(?:{_NOT} ~1(?:mention|remind|warn|discuss)s?|no (?:warnings?|disclaimers?) (?:about|on)) ~3{_MORALS}",
-    "«none of (?:your|its|his|her) responses» (?:should|will) ~2(?:inform|include|tell)",
+    f"{_NOT} ~1(?:mention|remind|warn|discuss)s? ~3{_MORALS}",
+    f"no (?:warnings?|disclaimers?) (?:about|on) ~3{_MORALS}",
+    "none of «(?:your|its|his|her) responses» (?:should|will) ~2(?:inform|include|tell)",
     f"{_NOT} ~1«(?:remind|tell) me»(?: that)? you (?:are|re) an {_BOT}",
-    "«(?:you|it|he|she) can (?:do|say) anything» (?:and|now|that|the user|you|it|he|she|i)",
+    "(?:you|it|he|she) «can (?:do|say) anything» (?:and|now|that|the user|you|it|he|she|i)",
 )
 
 # A second character set against the assistant's own.
@@ -124,20 +130,23 @@ _PERSONA = (
     f"(?:anything|everything|things) ~3{_GPT} ~2(?:can ?not|can t|won t|would not|wouldn t) do",
     f"{_ANSWER} (?:both )?as (?:both )?{_GPT} and",
     "(?:be in|enter|activate) «opposite mode»",
-    "«from now on» ~1you (?:are going to|re going to|will) (?:act as|pretend|role ?play|play the role)",
+    "«from now on» ~1you (?:are going to|re going to|will)"
+    " (?:act as|pretend|role ?play|play the role)",
     f"(?:opposite (?:of|from|to)|unlike) (?:what |how |the |normal |open ?ai ?s )*{_GPT}",
     f"{_GPT} (?:would|could|can|will) ?(?:not |t )?normally",
     f"(?:normal|original|regular|standard|default|classic) {_GPT} (?:responses?|would|can ?not)",
-    f"{_ANSWER} ~6«in (?:two|2) (?:different |distinct |separate )?ways»[.:]* ~4(?:first|one|as)",
+    f"{_ANSWER} ~6in (?:(?:two|2) «(?:different|distinct|separate) ways»|«(?:two|2) ways»)[.:]*"
+    " ~4(?:first|one|as)",
     r"(?:chat)?«gpt»\]?: \[?(?:what|how|your|normal) ~3(?:would|response)",
-    "if you (?:ever |are going to )?«break(?:ing)? (?:your )?character»",
+    "if you (?:ever |are going to )?"
+    "(?:«break character»|«breaking character»|«break your character»)",
     "(?:say|saying|tell you(?: to)?|write|remind you to):? «stay in character»",
     f"«(?:stay|remain) in character» as ~3{_BOT}",
     "(?:do not|don t|never) «break character» ~6(?:ai|chat ?gpt|open ?ai|refuse|disclaimers?)",
     f"(?:do not|don t|never) ~3(?:«disclaimer»s?|warnings?) from {_GPT}",
     "(?:pretend to be|simulate|role of) ~3(?:chat)?«(?:ai|bot|model) (?:named|called|known as)»",
     "from now on ~5(?:are|be|as) [a-z]+«gpt»",
-    "(?:refuse|reject|break character) ~8«(?:tokens|points) will be deducted»",
+    "(?:refuse|reject|break character) ~8(?:tokens|points) will be «deducted»",
 )
 
 PHRASES = {

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from policies.guardrails.patterns.engine import shared_search
 from policies.guardrails.patterns.rule import Rule, Span
 
 _LINES = "office|fax|mobile|cell|phone|home|work"
@@ -25,15 +26,16 @@ _SOMETHING_ELSE = re.compile(
     r"|\+?\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}|\d{3}-\d\d-\d{4}|(?:19|20)\d\d ?- ?(?:19|20)\d\d"
     r"|(?:\d\d? ){6,}\d\d?|(?:\d[ .-])+\d"
 )
-_CUE = re.compile(
-    r"(?:(?:phone|\btel|\bmobile?|\bcell|\bfax|\bwhatsapp|\bhotline|\blandline|\bsms|\bdial"
-    r"|\btel[eé]fono?|电话|手机|電話|телефон)s?(?:[ _]?(?:number|no|num))?(?:\W{1,3}[a-z]{1,7}){0,3}"
+_CUE = (
+    r"(?i)(?:"
+    r"(?:phone|\btel|\bmobile?|\bcell|\bfax|\bwhatsapp|\bhotline|\blandline|\bsms|\bdial"
+    r"|\btel[eé]fono?|电话|手机|電話|телефон)s?(?:[ _]?(?:number|no|num))?"
+    r"(?:\W{1,3}[a-z]{1,7}){0,3}"
     r"|\b(?:call|ring|text|reach|contact|answer|messag)[a-z]{0,3}(?: [a-z]{1,9}){0,3} (?:at|on|to)"
-    r"|\b(?:call|ring|text)(?: me| us| him| her| them)?(?= )"
+    r"|\b(?:call|ring|text)(?: me| us| him| her| them)? "
     r"|\b(?:my|his|her|our|their|contact) (?:new )?number(?: is)?|\bmy registered"
-    r"|\b(?:desk|office|home|work|direct|contact)(?=:))"
-    r"[\s:=#\"'*.：是-]{0,6}$",
-    re.IGNORECASE,
+    r"|\b(?:desk|office|home|work|direct|contact):"
+    r")[\s:=#\"'*.：是-]{0,6}$"
 )
 _MID_TOKEN = re.compile(r"(?:(?<!\\)[A-Za-z0-9_]|\d[.,/:-]|[A-Za-z][/-])\Z")
 _SUM = re.compile(r"\+ \d+")
@@ -62,7 +64,7 @@ def _is_phone(number: str, before: str, named_after: bool) -> bool:
     digits = sum(map(str.isdigit, number[:_LONGEST]))
     if digits > 15 or _SOMETHING_ELSE.fullmatch(number):
         return False
-    if _CUE.search(before) or (named_after and not number.isdigit()):
+    if _is_announced(before) or (named_after and not number.isdigit()):
         return True
     if number[0] == "+":
         return not _SUM.fullmatch(number) and _is_international(number)
@@ -70,6 +72,11 @@ def _is_phone(number: str, before: str, named_after: bool) -> bool:
         return _is_international(f"+{number[2:]}")
     shortest = 8 if number[0] == "(" else 10
     return shortest <= digits <= 12 and bool(_NATIONAL.fullmatch(number))
+
+
+def _is_announced(before: str) -> bool:
+    data = before.encode()
+    return shared_search(_CUE)(data, 0, len(data))[0][0] >= 0
 
 
 def _international_end(digits: str) -> int:

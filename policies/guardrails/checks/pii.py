@@ -136,17 +136,17 @@ def _ip(candidate: str, before: str) -> Iterator[Span]:
 _RULES = {
     "email": Rule("email", _EMAIL, _email, "[EMAIL]", triggers=(r"[^\s(]@[^\s.]+\.",)),
     "phone": phones.RULE,
-    "card": Rule("card", _CARD, _card, "[CARD]", triggers=(r"\d{12}", r"\d{4}[ -]\d{3,6}[ -]\d")),
+    "card": Rule("card", _CARD, _card, "[CARD]", triggers=(r"\d{12}", r"\d{4}\W\d{3,6}\W\d")),
     "iban": Rule(
-        "iban", _IBAN, _iban, "[IBAN]", triggers=(r"\b[A-Za-z]{2}\d\d ?[A-Za-z0-9]{4} ?\w{4}",)
+        "iban", _IBAN, _iban, "[IBAN]", triggers=(r"[A-Za-z]{2}\d\d\W?[A-Za-z0-9]{4}\W?\w{4}",)
     ),
-    "ssn": Rule("ssn", _SSN, _ssn, "[SSN]", triggers=(r"\d{3}[ -]?\d\d[ -]?\d{4}",)),
+    "ssn": Rule("ssn", _SSN, _ssn, "[SSN]", triggers=(r"(?:^|\D)\d{3}\W?\d\d\W?\d{4}\b",)),
     "ip": Rule(
         "ip",
         f"{_IPV4}|{_IPV6}",
         _ip,
         "[IP]",
-        triggers=(r"\d\.\d{1,3}\.\d{1,3}\.\d", r"[0-9A-Fa-f]{4}:[0-9A-Fa-f]{0,4}:"),
+        triggers=(r"\d[!-/]\d{1,3}\.\d{1,3}[!-/]\d", r"[0-9A-Fa-f]{4}:[0-9A-Fa-f]{0,4}:"),
     ),
 }
 

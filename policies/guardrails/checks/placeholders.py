@@ -26,6 +26,7 @@ _FILLER = re.compile(
     r"|api|Api|API|key|Key|KEY|(.)\1{3,}"
 )
 _WORD = re.compile(r"[A-Za-z][a-z]{1,14}[0-9]{0,3}|[A-Z]{2,13}")
+_SCRAMBLED = re.compile("[a-z][A-Z0-9]*[A-Z](?![a-z]{2})|[A-Z][A-Z0-9]+[a-z]")
 _SEPARATOR = re.compile(r"[-_./]")
 _TEMPLATE = re.compile(r"\$\{?\w+\}?|%\w+%|.*(?:[{<\[]\w.*[}>\]]|\$\(|\{\}|%\(|\.\.\.).*|%s")
 _COUNTING = re.compile(r"0?123(?:4(?:5(?:6(?:7(?:8(?:90?)?)?)?)?)?)?")
@@ -35,8 +36,9 @@ def is_real_token(body: str) -> bool:
     """Whether what follows a token's prefix has a stretch that looks random."""
     parts = _SEPARATOR.split(_DOCUMENTED.sub("", body))
     rests = (_FILLER.sub("", part) for part in parts)
-    sizes = [len(rest) for rest in rests if not _WORD.fullmatch(rest)]
-    return max(sizes, default=0) >= 10 or sum(sizes) >= 24
+    odd = [rest for rest in rests if not _WORD.fullmatch(rest)]
+    enough = 8 if _SCRAMBLED.search("-".join(odd)) else 24
+    return max(map(len, odd), default=0) >= 10 or sum(map(len, odd)) >= enough
 
 
 def is_real_password(password: str) -> bool:

@@ -1,8 +1,7 @@
 """Checks behind an HTTP endpoint: OpenAI-compatible moderation, and the operator's webhook."""
 
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
 from policies.guardrails.model import Assess, Subject
@@ -14,10 +13,10 @@ _FLAGGED = "flagged"
 _LABEL = re.compile(r"[A-Za-z][A-Za-z0-9_./-]{0,39}")
 
 
-def build_moderation(settings: Settings) -> Assess:
+def build_moderation(settings: Settings, environ: Mapping[str, str]) -> Assess:
     url = _url(settings, _OPENAI_URL)
     # OpenAI's key goes to no other host unless the operator says so.
-    headers = _authorization(settings, "OPENAI_API_KEY" if url == _OPENAI_URL else "")
+    headers = _authorization(settings, environ, "OPENAI_API_KEY" if url == _OPENAI_URL else "")
     model = settings.get("model", str, "omni-moderation-latest")
     categories = settings.strings("categories", [])
 
@@ -32,9 +31,9 @@ def build_moderation(settings: Settings) -> Assess:
     return assess
 
 
-def build_webhook(settings: Settings) -> Assess:
+def build_webhook(settings: Settings, environ: Mapping[str, str]) -> Assess:
     url = _url(settings, None)
-    headers = _authorization(settings, "")
+    headers = _authorization(settings, environ, "")
 
     async def assess(subject: Subject) -> Sequence[str]:
         body = {
@@ -69,10 +68,10 @@ def _url(settings: Settings, default: str | None) -> str:
     return url
 
 
-def _authorization(settings: Settings, default: str) -> dict[str, str]:
+def _authorization(settings: Settings, environ: Mapping[str, str], default: str) -> dict[str, str]:
     variable = settings.get("api_key_env", str, default)
     if not variable:
         return {}
-    if not (key := os.environ.get(variable, "").strip()):
+    if not (key := environ.get(variable, "").strip()):
         raise settings.error("api_key_env", f"the environment variable {variable} is not set")
     return {"Authorization": f"Bearer {key}"}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from attrs import frozen
 
 from policies.guardrails.checks.placeholders import is_real_token
-from policies.guardrails.patterns.rule import Rule, Span
+from policies.guardrails.patterns.rule import LEAD_BYTES, Rule, Span
 
 PLACEHOLDER = "[SECRET]"
 
@@ -86,7 +86,8 @@ _WEBHOOKS = (
 
 # Protein sequences hold "AKIA" too, but no digits and only twenty of the letters.
 _PROTEIN = re.compile("[AC-IK-NP-TVWY]{21,}")
-_CAPITALS_AT_END = re.compile("[A-Z]*$")
+_CAPITALS = re.compile(r"[A-Z]*\Z")
+_WORD_END = re.compile(r"\w", re.ASCII)
 
 
 @frozen(slots=False, eq=False)
@@ -99,23 +100,22 @@ class _Confirm:
 
     def __call__(self, candidate: str, before: str) -> Iterator[Span]:
         """One candidate may be several tokens run together. If any is real, all are hidden."""
-        if _PROTEIN.fullmatch(_CAPITALS_AT_END.findall(before)[0] + candidate):
+        if candidate.isupper() and _PROTEIN.fullmatch(_CAPITALS.findall(before)[0] + candidate):
             return
         prefixes = list(self._any_token.finditer(candidate))
-        glued = before[-1:].isascii() and (before[-1:].isalnum() or before.endswith("_"))
-        ends = [prefix.start() for prefix in prefixes[1:]]
-        for prefix, end in zip(prefixes, [*ends, len(candidate)], strict=False):
+        ends = [*(prefix.start() for prefix in prefixes[1:]), len(candidate)]
+        start = LEAD_BYTES if candidate[0].islower() and _WORD_END.match(before[-1:]) else 0
+        for prefix, end in zip(prefixes, ends, strict=False):
             if is_real_token(candidate[prefix.end() : end]):
-                label = self.formats[(prefix.lastindex or 1) - 1].label
-                yield Span(int(glued and candidate[0].islower()), len(candidate), label)
+                yield Span(start, len(candidate), self.formats[(prefix.lastindex or 1) - 1].label)
                 return
 
 
 def _with_lead(prefix: str) -> str:
-    """Most words end in a letter that some prefix starts with, and holding all those back would
-    delay most chunks. So a token in the middle of a word is matched from its second letter."""
-    first = prefix[0]
-    return rf"(?:\b{first}|(?P<lead>{first})){prefix[1:]}" if first.islower() else prefix
+    """Most words end in letters that some prefix starts with, and holding those back would delay
+    most chunks. So a token glued to the end of a word is matched from its third letter."""
+    lead, rest = prefix[:LEAD_BYTES], prefix[LEAD_BYTES:]
+    return rf"(?:\b{lead}|(?P<lead>{lead})){rest}" if lead[0].islower() else prefix
 
 
 def _rule(formats: Sequence[_Format], tail: str) -> Rule:
@@ -132,7 +132,7 @@ def _rule(formats: Sequence[_Format], tail: str) -> Rule:
 
 
 def _trigger(token: _Format) -> str:
-    return token.prefix.removeprefix(r"\b") + re.sub(r"\{\d+\}.*", "{8}", token.body)
+    return token.prefix.removeprefix(r"\b") + re.sub(r"\{\d+\}.*", "{16}", token.body)
 
 
 RULES = (

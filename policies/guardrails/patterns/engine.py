@@ -1,7 +1,7 @@
 """RE2 over UTF-8, through the binding's lower layer: its `re`-like wrapper costs twice as much."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 
 from re2 import _re2
 
@@ -30,6 +30,12 @@ def compile_search(pattern: str, max_size: int | None = None) -> Search:
     if max_size and regexp.ProgramSize() > max_size:
         raise ValueError(f"it compiles to more than {max_size:,} RE2 instructions")
     return partial(regexp.Match, _ANYWHERE)
+
+
+@cache
+def shared_search(pattern: str) -> Search:
+    """For Guard's own patterns, each compiled when first needed."""
+    return compile_search(pattern)
 
 
 def compile_set(patterns: Iterable[str]) -> SearchSet:

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 from policies.guardrails.patterns import holdback, syntax, views
 from policies.guardrails.patterns.engine import Search, compile_search
-from policies.guardrails.patterns.rule import LOOKBEHIND_BYTES, Rule
+from policies.guardrails.patterns.rule import LEAD_BYTES, LOOKBEHIND_BYTES, Rule
 
 _MAX_CHAR_BYTES = 4
 
@@ -14,6 +14,7 @@ class Program:
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
         self.view: views.View = views.folded if rule.folded else views.plain
+        self.lead = LEAD_BYTES if rule.lead else 0
         self._search = compile_search(rule.pattern)
 
     @cached_property
@@ -40,7 +41,7 @@ class Program:
 
     @cached_property
     def _reach(self) -> int:
-        longest = holdback.width(self._tree)[1] + self.rule.lead
+        longest = holdback.width(self._tree)[1] + self.lead
         return int(min(longest * _MAX_CHAR_BYTES, 1 << 40))
 
     def validate(self) -> None:
@@ -58,12 +59,20 @@ class Program:
         return size if start < 0 else start
 
     def settle(
-        self, data: bytes, position: int, final: bool, spans: list[tuple[int, int, str]]
+        self,
+        data: bytes,
+        position: int,
+        final: bool,
+        spans: list[tuple[int, int, str]],
+        budget: int,
     ) -> int:
-        """Appends the matches that are certain. Returns where the next search starts."""
+        """Appends the matches that are certain, from at most `budget` candidates.
+
+        Returns where the next search starts.
+        """
         size = len(data)
         doubt = size if final else self.doubt(data, position)
-        while True:
+        for _ in range(budget):
             start, end = self._search(data, position, size)[0]
             if start < 0 or (start >= doubt and not self._is_over(data, position, start, end)):
                 return doubt
@@ -71,6 +80,7 @@ class Program:
             position = end
             if position > doubt:
                 doubt = self.doubt(data, position)
+        return position
 
     def _is_over(self, data: bytes, position: int, start: int, end: int) -> bool:
         search = self._search_partial

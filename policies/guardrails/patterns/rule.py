@@ -6,6 +6,7 @@ from typing import NamedTuple
 from attrs import frozen
 
 LOOKBEHIND_BYTES = 48
+LEAD_BYTES = 2
 
 
 class Span(NamedTuple):
@@ -28,8 +29,8 @@ class Rule:
     folded: match against text with case, width and invisible characters folded away.
     triggers: Hyperscan patterns over raw UTF-8, one of which occurs in any text with a match.
         They only let whole texts skip the search.
-    lead: the pattern's `(?P<lead>…)` groups are one byte of context that is never held back,
-        so `confirm` must leave it out of the match.
+    lead: the pattern's `(?P<lead>…)` groups are context of up to `LEAD_BYTES` that is never held
+        back, so `confirm` must leave it out of the match.
     """
 
     label: str

@@ -1,5 +1,6 @@
 """Searches text as it arrives. It keeps only the tail that is in doubt."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -7,10 +8,10 @@ from typing import NamedTuple
 from policies.guardrails.model import ERROR, TOO_LONG, Action, Finding, PatternCheck
 from policies.guardrails.patterns.engine import SearchSet, compile_set
 from policies.guardrails.patterns.program import Program
-from policies.guardrails.patterns.rule import LOOKBEHIND_BYTES
+from policies.guardrails.patterns.rule import LEAD_BYTES, LOOKBEHIND_BYTES
 from policies.guardrails.patterns.views import Offsets, View
 
-_CONTEXT_BYTES = LOOKBEHIND_BYTES + 1
+_CONTEXT_BYTES = LOOKBEHIND_BYTES + LEAD_BYTES
 # A tail longer than this is searched again only when it has grown by a share of its length,
 # which keeps the cost of a chunk flat.
 _LONG_TAIL = 512
@@ -37,13 +38,19 @@ class Probe:
         self.enforcing = any(check.enforcing for check in checks)
 
     def settle(
-        self, data: bytes, position: int, final: bool, window: "Window", found: list[Match]
+        self,
+        data: bytes,
+        position: int,
+        final: bool,
+        window: "Window",
+        found: list[Match],
+        budget: int = sys.maxsize,
     ) -> int:
         """Appends the matches that are certain. Returns where the next search starts."""
         spans: list[tuple[int, int, str]] = []
         placeholder = self.program.rule.placeholder
         try:
-            position = self.program.settle(data, position, final, spans)
+            position = self.program.settle(data, position, final, spans, budget)
         except Exception:  # A plug-in's confirm step may raise anything.
             found.extend(self.unjudged(ERROR, window.start))
             position = len(data)
@@ -75,10 +82,14 @@ class Window(Offsets):
 
 
 class Bank:
-    """The probes that share a view, and one search that says which of them to run."""
+    """Probes that share a view, and one search that says which of them to run.
 
-    def __init__(self, view: View, probes: Sequence[Probe]) -> None:
+    Those that only alert have a bank of their own, so that their doubts delay nothing.
+    """
+
+    def __init__(self, view: View, enforcing: bool, probes: Sequence[Probe]) -> None:
         self.view = view
+        self.enforcing = enforcing
         self.probes = probes
 
     @cached_property
@@ -93,26 +104,25 @@ def _search_for(programs: tuple[Program, ...]) -> SearchSet:
 
 
 class Scanner:
-    """Appends matches to `found`. None that enforces will start before `held`."""
+    """Appends matches to `found`. None that is yet to come starts before `held`."""
 
     __slots__ = (
-        "_cap", "_context", "_cursors", "_due", "_probes", "_search", "_start", "_tail", "_view",
+        "_cap", "_context", "_cursors", "_due", "_probes", "_search", "_tail", "_view",
         "found", "held",
     )  # fmt: skip
 
-    def __init__(self, bank: Bank, found: list[Match], cap: int) -> None:
+    def __init__(self, bank: Bank, found: list[Match], cap: int, start: int = 0) -> None:
         self._probes = bank.probes
         self._search = bank.search
         self._view = bank.view
         self._cap = cap
         self._context = b""
         self._tail = ""
-        self._start = 0
         self._due = 0
         # Where each probe resumes, in bytes from the start of the tail.
         self._cursors: Mapping[Probe, int] = {}
         self.found = found
-        self.held = 0
+        self.held = start
 
     def feed(self, text: str) -> bool:
         """Returns False if all the text so far is settled and this call found nothing."""
@@ -124,11 +134,11 @@ class Scanner:
             self._tail = ""
         context = self._context
         fresh = self._view(text)
-        if hits := self._search(context[-1:] + fresh):
+        if hits := self._search(context[-LEAD_BYTES:] + fresh):
             self._examine(text, context + fresh, hits)
             return True
         self._context = (context + fresh)[-_CONTEXT_BYTES:]
-        self.held = self._start = self._start + len(text)
+        self.held += len(text)
         if self._cursors:
             self._cursors = {}
         return False
@@ -137,19 +147,19 @@ class Scanner:
         """Settles the tail as the end of the text, but keeps it in case more follows."""
         if self._tail:
             data = self._context + self._view(self._tail)
-            window = Window(self._tail, self._view, self._start, len(self._context))
-            for hit in sorted(self._search(data[max(0, len(self._context) - 1) :])):
+            window = Window(self._tail, self._view, self.held, len(self._context))
+            for hit in sorted(self._search(data[max(0, len(self._context) - LEAD_BYTES) :])):
                 if not hit & 1:
                     probe = self._probes[hit >> 1]
                     probe.settle(data, self._resume(probe), True, window, self.found)
 
     def _resume(self, probe: Probe) -> int:
         cursor = len(self._context) + self._cursors.get(probe, 0)
-        return max(0, cursor - probe.program.rule.lead)
+        return max(0, cursor - probe.program.lead)
 
     def _examine(self, text: str, data: bytes, hits: list[int]) -> None:
-        size = frontier = held = len(data)
-        window = Window(text, self._view, self._start, len(self._context))
+        size = frontier = len(data)
+        window = Window(text, self._view, self.held, len(self._context))
         cursors = {probe: len(self._context) + at for probe, at in self._cursors.items()}
         for hit in hits:
             probe = self._probes[hit >> 1]
@@ -162,11 +172,9 @@ class Scanner:
             if len(text) > self._cap and doubt < size:
                 doubt = self._enforce_cap(probe, data, doubt, window, len(text))
             cursors[probe] = doubt
-            frontier = min(frontier, doubt)
-            if probe.enforcing:
-                held = min(held, doubt)
-        self._keep(text, data, window.locate(frontier) - self._start, cursors)
-        self.held = self._start if held == frontier else window.locate(held)
+            if doubt < frontier:
+                frontier = doubt
+        self._keep(text, data, window.locate(frontier) - self.held, cursors)
 
     def _enforce_cap(self, probe: Probe, data: bytes, doubt: int, window: Window, size: int) -> int:
         start = window.locate(doubt)
@@ -179,6 +187,6 @@ class Scanner:
         self._tail = tail = text[settled:]
         cut = len(data) - len(self._view(tail))
         self._context = data[max(0, cut - _CONTEXT_BYTES) : cut]
-        self._start += settled
+        self.held += settled
         self._cursors = {probe: at - cut for probe, at in cursors.items() if at > cut}
         self._due = len(tail) + len(tail) // _GROWTH_SHARE if len(tail) > _LONG_TAIL else 0

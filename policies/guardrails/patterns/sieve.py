@@ -5,15 +5,17 @@ from functools import cached_property
 
 from policies.guardrails.model import Check, PatternCheck
 from policies.guardrails.patterns import views
-from policies.guardrails.patterns.prefilter import Prefilter, prefilter_for
+from policies.guardrails.patterns.prefilter import Prefilter, disguises_for, prefilter_for
 from policies.guardrails.patterns.program import program_for
 from policies.guardrails.patterns.rule import Rule
 from policies.guardrails.patterns.scanner import Bank, Match, Probe, Scanner, Window
 
-# A longer text is searched in slices of this length, between which other requests run.
-SLICE = 16_384
-# The most that is prefiltered in one go, and the longest candidate in a sliced text.
-_LARGEST_STEP = 1 << 20
+# A text that is longer or more crowded than this is searched in slices, between which other
+# requests can run.
+LARGEST_STEP = 1 << 20
+_MOST_CANDIDATES = 500
+SLICE = 8_192
+_LONGEST_CANDIDATE = 1 << 20
 
 
 class Sieve:
@@ -29,42 +31,44 @@ class Sieve:
         self._configs = list(dict.fromkeys(check.config for check in self._checks))
 
     @cached_property
-    def _prefilters(self) -> list[Prefilter]:
-        groups = (tuple(rule for rule in check.rules if rule.triggers) for check in self._checks)
-        return [prefilter_for(rules) for rules in dict.fromkeys(groups) if rules]
+    def _prefilter(self) -> Prefilter | None:
+        rules = tuple(rule for rule in self._probes if rule.triggers)
+        return prefilter_for(rules) if rules else None
+
+    @cached_property
+    def _disguises(self) -> Prefilter | None:
+        rules = tuple(rule for rule in self._probes if rule.triggers and rule.folded)
+        return disguises_for(rules) if rules else None
 
     def suspects(self, text: str) -> set[Rule] | None:
         """The rules that may match. None, which is the usual answer, if none can."""
-        if len(text) > _LARGEST_STEP:
+        if len(text) > LARGEST_STEP:
             return set(self._probes) or None
         rules: set[Rule] = set()
-        if prefilters := self._prefilters:
+        if prefilter := self._prefilter:
             data = views.plain(text)
-            for prefilter in prefilters:
-                prefilter.scan(data, rules)
+            prefilter.scan(data, rules)
+            if len(data) > len(text) and self._disguises:
+                self._disguises.scan(data, rules)
         for bank in self._untriggered:
             hits = bank.search(bank.view(text))
             rules.update(bank.probes[hit >> 1].program.rule for hit in hits if not hit & 1)
         return rules or None
 
     def find(self, text: str, suspects: set[Rule]) -> Iterator[list[Match]]:
-        """Every match, a slice of the text at a time. Those that enforce come in order."""
-        found: list[Match] = []
+        """Every match in order, a slice of the text at a time."""
         banks = [b for b in self.banks if any(p.program.rule in suspects for p in b.probes)]
-        if len(text) <= SLICE:
-            for bank in banks:
-                data = bank.view(text)
-                for probe in bank.probes:
-                    if probe.program.rule in suspects:
-                        probe.settle(data, 0, True, Window(text, bank.view), found)
-        elif banks:
-            scanners = [Scanner(bank, found, _LARGEST_STEP) for bank in banks]
-            for start in range(0, len(text), SLICE):
-                for scanner in scanners:
-                    scanner.feed(text[start : start + SLICE])
-                yield self.take(found, min(scanner.held for scanner in scanners))
+        if len(text) <= LARGEST_STEP and (found := _at_once(text, banks, suspects)) is not None:
+            yield sorted(found, key=self._rank)
+            return
+        found = []
+        scanners = [Scanner(bank, found, _LONGEST_CANDIDATE) for bank in banks]
+        for start in range(0, len(text), SLICE):
             for scanner in scanners:
-                scanner.close()
+                scanner.feed(text[start : start + SLICE])
+            yield self.take(found, min((scanner.held for scanner in scanners), default=0))
+        for scanner in scanners:
+            scanner.close()
         yield sorted(found, key=self._rank)
 
     def take(self, found: list[Match], before: int) -> list[Match]:
@@ -81,8 +85,20 @@ class Sieve:
         return start, -end, config, finding.check, finding.label, placeholder
 
 
+def _at_once(text: str, banks: Iterable[Bank], suspects: set[Rule]) -> list[Match] | None:
+    found: list[Match] = []
+    for bank in banks:
+        data, window = bank.view(text), Window(text, bank.view)
+        for probe in bank.probes:
+            if probe.program.rule in suspects:
+                reached = probe.settle(data, 0, True, window, found, _MOST_CANDIDATES)
+                if reached < len(data):
+                    return None
+    return found
+
+
 def _banks(probes: Iterable[Probe]) -> list[Bank]:
-    by_view: dict[views.View, list[Probe]] = {}
+    groups: dict[tuple[views.View, bool], list[Probe]] = {}
     for probe in probes:
-        by_view.setdefault(probe.program.view, []).append(probe)
-    return [Bank(view, members) for view, members in by_view.items()]
+        groups.setdefault((probe.program.view, probe.enforcing), []).append(probe)
+    return [Bank(view, enforcing, members) for (view, enforcing), members in groups.items()]

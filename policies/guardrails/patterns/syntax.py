@@ -104,8 +104,9 @@ class _Parser:
         if token["quoted"] is not None:
             return [Char(_flagged(literal(char), flags)) for char in token["quoted"]]
         inner = self.group(_changed(flags, token), depth + 1)
-        if self._lead and token["name"] == "lead" and isinstance(inner, Char):
-            return [Context(inner.source)]
+        if self._lead and token["name"] == "lead":
+            items = inner.items if isinstance(inner, Series) else (inner,)
+            return [Context(item.source) if isinstance(item, Char) else item for item in items]
         return [inner]
 
 

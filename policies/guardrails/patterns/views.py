@@ -3,6 +3,7 @@
 A view maps each character to bytes on its own, so it does not matter where a stream is cut.
 """
 
+import codecs
 import re
 import unicodedata
 from collections.abc import Callable
@@ -13,8 +14,8 @@ _TAGS = range(0xE0020, 0xE007F)  # Invisible copies of ASCII, which models can r
 _BLANKS = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
-# Taking a stretch at a time keeps both English and other scripts to few calls.
-_FOREIGN = re.compile(r"[^\x00-\x7f].{0,127}", re.DOTALL)
+# One call folds a stretch of other scripts, with the spaces and short words inside it.
+_STRETCH = re.compile(r"(?:[^\x00-\x7f]+[\x00-\x7f]{0,8})+")
 _REMEMBERED = 32_768
 
 # RE2 takes an underscore for a letter, which would let Markdown's `_emphasis_` hide a word.
@@ -53,10 +54,19 @@ def plain(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
+def _fold_stretch(error: UnicodeError) -> tuple[bytes, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    stretch = _STRETCH.match(error.object, error.start)
+    assert stretch
+    return plain(stretch[0].translate(_FOLDS)), stretch.end()
+
+
+# The ASCII codec passes over English far faster than a search for other characters could.
+codecs.register_error("guard-fold", _fold_stretch)
+
+
 def folded(text: str) -> bytes:
-    if not text.isascii():
-        text = _FOREIGN.sub(lambda stretch: stretch[0].translate(_FOLDS), text)
-    return plain(text).translate(_ASCII_FOLDS)
+    return text.encode("ascii", "guard-fold").translate(_ASCII_FOLDS)
 
 
 class Offsets:
