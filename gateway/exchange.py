@@ -144,8 +144,9 @@ class Exchange:
             sink.headers["x-guard-dropped"] = ", ".join(dict.fromkeys(passage.dropped))
         if lowered:
             sink.headers["x-guard-max-output"] = str(lowered)
+        watch = inspection.watch(self._on_verdict)
         relay = self._relay = Relay(
-            call, passage, sink, record, streamed=plan.streamed, has_fallback=has_fallback
+            call, passage, sink, record, watch, streamed=plan.streamed, has_fallback=has_fallback
         )
         called_at, self._reading = relay.heard_at, True
         try:
@@ -153,7 +154,10 @@ class Exchange:
                 sink.headers |= await call.open(outlive_caller=tab.hold.past_allowance)
                 if self._input_verdicts:
                     await asyncio.shield(self._input_verdicts)
-                await relay.run(inspection, self._on_verdict)
+                await relay.run()
+        except ApiError as error:
+            relay.vet(error)
+            raise
         finally:
             self._reading = False
             record.upstream_seconds += (

@@ -10,9 +10,9 @@ from providers.events import Aside, Close, Delta, Frame, Kind, Open, Part, Start
 from providers.texts import unescaped
 
 
-@define
+@define(eq=False)
 class _Lane:
-    """A part whose text is checked as it streams."""
+    """Text that is checked as it streams: one part's, or that of all the blocks of an answer."""
 
     channel: Channel
     released: int = 0
@@ -35,6 +35,11 @@ class Gate:
         self._queue: deque[Frame] = deque()
         self._lanes: dict[Part, _Lane] = {}
         self._calls: dict[Part, _Call] = {}
+        # The answer's lane, from the end of one of its blocks to the start of the next.
+        self._between_blocks: _Lane | None = None
+        self._latest_block: Part | None = None
+        self._released: dict[Part, list[str]] = {}
+        self._masked_parts: set[Part] = set()
         self._masked_asides: set[int] = set()
         self._last_aside = ("", "")
 
@@ -52,7 +57,7 @@ class Gate:
                 elif type(event) is Open:
                     self._open(event.part)
                 elif type(event) is Close:
-                    self._close(event.part)
+                    self._end(event.part)
                 elif type(event) is Aside:
                     self._check_aside(event, frame)
             if watch.blocked:
@@ -96,10 +101,25 @@ class Gate:
         return released
 
     def _open(self, part: Part) -> None:
+        answer = self._between_blocks
+        if answer and part.adjoins:
+            answer.channel.join()
+        elif answer and self._latest_block:
+            self._close(self._latest_block)
         if part.kind is Kind.TOOL or part.name:
             self._calls[part] = _Call()
-        else:
-            self._lanes[part] = _Lane(self._watch.channel(part.maskable))
+            return
+        self._released[part] = []
+        self._lanes[part] = (part.adjoins and answer) or _Lane(self._watch.channel(part.maskable))
+        if part.adjoins:
+            self._between_blocks, self._latest_block = None, part
+
+    def _end(self, part: Part) -> None:
+        """A tail in doubt at the end of a block waits to see whether the next one continues it."""
+        if part is self._latest_block:
+            self._between_blocks = self._lanes[part]
+        elif not (self._latest_block and self._lanes.get(part) is self._lanes[self._latest_block]):
+            self._close(part)
 
     def _close(self, part: Part) -> None:
         if lane := self._lanes.get(part):
@@ -112,7 +132,7 @@ class Gate:
 
     def _check_aside(self, aside: Aside, frame: Frame) -> None:
         if aside.repeats:
-            self._close(aside.repeats)
+            self._end(aside.repeats)
         # Responses repeats its whole text four times in a row.
         if aside.text != self._last_aside[0] or not aside.maskable:
             self._last_aside = aside.text, self._watch.check_whole(aside.text, aside.maskable)
@@ -121,7 +141,7 @@ class Gate:
             self._masked_asides.add(id(frame))
 
     def _is_cleared(self, frame: Frame) -> bool:
-        needed: dict[Part, int] = {}
+        needed: dict[_Lane, int] = {}
         for event in frame.events:
             if type(event) is Delta or type(event) is Open:
                 lane = self._lanes.get(event.part)
@@ -130,10 +150,10 @@ class Gate:
                     if ticket is None or not ticket.passed or self._watch.blocked:
                         return False
                 elif type(event) is Delta:
-                    end = needed.get(event.part, lane.released) + len(event.text)
+                    end = needed.get(lane, lane.released) + len(event.text)
                     if end > lane.channel.cleared:
                         return False
-                    needed[event.part] = end
+                    needed[lane] = end
         return True
 
     def _cleared_length(self, frame: Frame) -> int:
@@ -150,6 +170,11 @@ class Gate:
                 masks = lane.channel.masks
                 if masks and masks[0].start < lane.released:
                     event.text, masked = _with_masks(event.text, start, lane.channel), True
+                    self._masked_parts.add(event.part)
+                self._released[event.part].append(event.text)
+            elif type(event) is Aside and event.repeats in self._masked_parts:
+                # A mask that spans two blocks is in neither one's text alone.
+                event.text, masked = "".join(self._released[event.repeats]), True
         if masked:
             self._masked_asides.discard(id(frame))
             rewrite(frame)

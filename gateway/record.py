@@ -21,6 +21,8 @@ class Record:
     transport: str = "json"
     id: str = Factory(new_request_id)
     started: float = Factory(time.monotonic)
+    # When the client had its reply. Alerts and late usage may come after.
+    answered: float | None = None
     key: Key | None = None
     model: str = ""
     provider: str = ""
@@ -40,7 +42,7 @@ class Record:
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self.started
+        return (self.answered or time.monotonic()) - self.started
 
     def note(self, error: BaseException) -> None:
         """Sets the outcome from the first thing that ended the request early."""

@@ -1,15 +1,14 @@
 """Moves one attempt's reply from the provider, through the gate, to the client."""
 
 import time
-from collections.abc import Callable
 
 from gateway.calls import Call
 from gateway.gate import Gate
 from gateway.passages import Passage
 from gateway.record import Record
 from gateway.transports import Sink
-from policies.guardrails import Blocked, Inspection, OutputWatch
-from providers.errors import ApiError, Fault
+from policies.guardrails import Blocked, OutputWatch
+from providers.errors import ApiError
 from providers.events import Frame
 
 
@@ -20,6 +19,7 @@ class Relay:
         passage: Passage,
         sink: Sink,
         record: Record,
+        watch: OutputWatch | None,
         *,
         streamed: bool,
         has_fallback: bool,
@@ -27,18 +27,15 @@ class Relay:
         self._call, self._passage, self._sink, self._record = call, passage, sink, record
         self._streamed = streamed
         self._has_fallback = has_fallback
-        self._gate: Gate | None = None
-        self._watch: OutputWatch | None = None
+        self._watch, self._gate = watch, watch and Gate(watch)
         # Frames that say nothing yet. While they are unsent, a failure is still an HTTP error.
         self.unsent = b""
         self.heard_at = self.spoke_at = time.monotonic()
         self.heard_any = False
 
-    async def run(self, inspection: Inspection, on_verdict: Callable[[], None]) -> None:
+    async def run(self) -> None:
         """Returns when the whole reply has passed and only its ending is left to send."""
-        call, progress = self._call, self._call.progress
-        watch = self._watch = inspection.watch(on_verdict)
-        gate = self._gate = Gate(watch) if watch else None
+        call, progress, watch, gate = self._call, self._call.progress, self._watch, self._gate
         while not progress.ended:
             frames = await call.read()
             self.heard_at, self.heard_any = time.monotonic(), True
@@ -49,7 +46,7 @@ class Relay:
             if watch and watch.blocked:
                 raise Blocked(watch.blocked)
         if call.error:
-            raise self._without_matches(call.error)
+            raise call.error
         if watch and gate:
             gate.close()
             if verdicts := watch.finish():
@@ -74,6 +71,14 @@ class Relay:
         rest = self._passage.render(self._gate.cut()) if self._gate else b""
         return self.unsent + rest if self._streamed else b""
 
+    def vet(self, error: ApiError) -> None:
+        """A provider's own message can quote the output that it failed on."""
+        watch = self._watch
+        if watch is None or error is not self._call.error or error.fault.status != 400:
+            return
+        if watch.check_whole(error.message, True) != error.message or watch.blocked:
+            error.message = "The provider refused the request. A guardrail withheld its message."
+
     def _render(self, frames: list[Frame]) -> bytes:
         data = self._passage.render(frames)
         if self._record.first_token_seconds is None:
@@ -93,10 +98,3 @@ class Relay:
         ):
             data, self.unsent = b"", data
         return data
-
-    def _without_matches(self, error: ApiError) -> ApiError:
-        """A provider's message can quote the output that it failed on."""
-        watch = self._watch
-        if watch and (watch.check_whole(error.message, True) != error.message or watch.blocked):
-            return ApiError(Fault.UPSTREAM, "The provider failed during its reply. Try again.")
-        return error

@@ -115,6 +115,7 @@ class _Recording:
             told = as_api_error(error, self._record)
         if told:
             self._record.note(told)
+        self._record.answered = time.monotonic()
         self._telemetry.let_go(self._record)
         if told and told is not error:
             raise told from error

@@ -53,6 +53,8 @@ class Part:
     form: ToolForm = ToolForm.FUNCTION
     # False where changed text would break a signature or a tool call.
     maskable: bool = True
+    # True for the blocks of an answer that clients join, so that a match can span them.
+    adjoins: bool = False
     # The Messages block or Responses item that the provider sent, complete once the part
     # closes, but for the text that came as deltas. It holds signatures and encrypted reasoning.
     native: Json = Factory(dict)

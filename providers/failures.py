@@ -107,7 +107,10 @@ def _provider_failed(status: int, retry_after: float | None) -> ApiError:
 def _redacted(message: str, secrets: Iterable[str]) -> str:
     for secret in filter(None, secrets):
         message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "[hidden]", message)
-    return _ACCOUNT_NAMES.sub("[hidden]", message[:MAX_MESSAGE_CHARACTERS])
+    if len(message) > MAX_MESSAGE_CHARACTERS:
+        # Half a word could be the half of a secret that no check knows.
+        message = message[:MAX_MESSAGE_CHARACTERS].rpartition(" ")[0]
+    return _ACCOUNT_NAMES.sub("[hidden]", message)
 
 
 def _plain(value: object) -> str | None:

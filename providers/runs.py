@@ -1,72 +1,93 @@
 """Reads a run of text frames with one parse, once a dialect has read the first of them.
 
-Nearly every frame of a stream repeats the one before it but for its text. Replacing the bytes
-that repeat with commas leaves a JSON array of the values that differ. Anything else that
-differs leaves invalid JSON or a wrong count, and the frames go to the dialect one by one.
+Nearly every frame of a stream repeats the one before it but for its text. A pattern made from
+that frame picks the texts out of those that follow, and they parse as one JSON array. The first
+frame that differs in anything else ends the run, and goes to the dialect.
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 import orjson
 
 from providers.events import Delta, Frame
 
-# Fields that change with every frame and hold nothing of the reply.
-_NOISE = b"sequence_number|obfuscation"
-_VALUE = rb'"[^"\\]*(?:\\.[^"\\]*)*"|\d+'
+MAX_MODEL_BYTES = 2048
+_STRING = rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+# Holes in a frame, each marked by a byte that JSON cannot hold.
+_TEXT, _WORD, _NUMBER, _PADDING = b"\1", b"\2", b"\3", b"\4"
+_FILLINGS = {
+    _TEXT: b"(%b)" % _STRING,
+    _WORD: rb'"[0-9A-Za-z_-]*"',
+    _NUMBER: rb"(?:0|[1-9][0-9]{0,17})",
+    _PADDING: b" *",  # Anthropic puts a random number of spaces before the last brace
+}
+_ANY_HOLE = re.compile(b"[%b]" % b"".join(_FILLINGS))
+# These say nothing of the reply. Leaving them open also lets streams share their patterns.
+_OPEN_FIELDS = {
+    "id": _WORD,
+    "item_id": _WORD,
+    "obfuscation": _WORD,
+    "created": _NUMBER,
+    "sequence_number": _NUMBER,
+}
 
 
 @cache
-def _slots(text_field: str) -> re.Pattern[bytes]:
-    return re.compile(rb'("(?:%b|%b)": ?)(?:%b)' % (text_field.encode(), _NOISE, _VALUE))
+def _field(name: str, hole: bytes) -> re.Pattern[bytes]:
+    value = _STRING if hole == _TEXT else _FILLINGS[hole]
+    return re.compile(rb'"%b":( ?)%b' % (name.encode(), value))
+
+
+def _with_hole(frame: bytes, name: str, hole: bytes) -> bytes:
+    """Unchanged unless the field occurs exactly once."""
+    pieces = _field(name, hole).split(frame)
+    if len(pieces) != 3:
+        return frame
+    return b'%b"%b":%b%b%b' % (pieces[0], name.encode(), pieces[1], hole, pieces[2])
+
+
+@lru_cache(maxsize=512)
+def _pattern(model: bytes) -> re.Pattern[bytes]:
+    """Matches one frame like the model, or else all that is left."""
+    source = re.escape(model)
+    for hole, filling in _FILLINGS.items():
+        source = source.replace(hole, filling)
+    return re.compile(source + rb"|(?s:(.+))")
 
 
 class Shape:
-    """A text frame with holes where its values go."""
+    """What the frames of a run have in common."""
 
-    def __init__(self, model: Frame, delta: Delta, fixed: list[bytes], text_slot: int) -> None:
-        self._payload = model.payload
-        self._part = delta.part
-        self._path = delta.path
-        self._head, *self._inner, self._tail = fixed
-        self._seam = self._tail + self._head
-        self._landmark = max(fixed, key=len)
-        self._slot_count = len(fixed) - 1
-        self._text_slot = text_slot
+    def __init__(self, frame: Frame, delta: Delta, model: bytes) -> None:
+        self._payload, self._part, self._path = frame.payload, delta.part, delta.path
+        self._split = _pattern(model).split
 
     @classmethod
     def of(cls, frame: Frame, delta: Delta) -> "Shape | None":
-        text_field = str(delta.path[-1])
-        *around, tail = _slots(text_field).split(frame.raw)
-        names = around[1::2]
-        label = b'"%b"' % text_field.encode()
-        text_slots = [slot for slot, name in enumerate(names) if name.startswith(label)]
-        if len(text_slots) != 1:
+        assert frame.payload
+        if not frame.raw.endswith(b"}\n\n") or _ANY_HOLE.search(frame.raw):
             return None
-        fixed = [before + name for before, name in zip(around[::2], names, strict=True)]
-        return cls(frame, delta, [*fixed, tail], text_slots[0])
+        model = _with_hole(frame.raw, str(delta.path[-1]), _TEXT)
+        if _TEXT not in model or len(model) > MAX_MODEL_BYTES:
+            return None
+        for name, hole in _OPEN_FIELDS.items():
+            if name in frame.payload:
+                model = _with_hole(model, name, hole)
+        return cls(frame, delta, model[:-3].rstrip(b" ") + _PADDING + model[-3:])
 
-    def read(self, frames: bytes, start: int) -> Frame | None:
-        """The frames of this shape from `start` on, as one; None if they are not all alike."""
-        if not frames.startswith(self._head, start):
-            return None
-        last = frames.rfind(self._landmark, start)
-        end = frames.rfind(self._tail, start, frames.find(b"\n\n", last) + 2)
-        if last < 0 or end < 0:
-            return None
-        between = frames[start + len(self._head) : end]
-        values = between.replace(self._seam, b",")
-        count = 1 + (len(between) - len(values)) // (len(self._seam) - 1)
-        for fixed in self._inner:
-            values = values.replace(fixed, b",")
+    def read(self, frames: bytes) -> Frame | None:
+        """The frames of this shape with which `frames` begins, as one."""
+        found = self._split(frames)
+        texts = found[1::3]
+        if rest := found[-2]:
+            texts.pop()
+            frames = frames[: -len(rest)]
         try:
-            parsed = orjson.loads(b"[%b]" % values)
-            pieces = parsed[self._text_slot :: self._slot_count]
-            text = "".join(pieces)
-        except (ValueError, TypeError):
+            pieces = orjson.loads(b"[%b]" % b",".join(texts))
+        except ValueError:
             return None
-        if len(parsed) != count * self._slot_count:
+        if not pieces:
             return None
-        raw = frames[start : end + len(self._tail)]
-        return Frame(raw, (Delta(self._part, text, self._path),), False, pieces, self._payload)
+        delta = Delta(self._part, "".join(pieces), self._path)
+        return Frame(frames, (delta,), False, pieces, self._payload)

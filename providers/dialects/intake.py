@@ -1,5 +1,6 @@
 """What Guard must know of a request before it leaves: its text, references and price."""
 
+from base64 import b64decode
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,7 +40,7 @@ _FREE_FORM = frozenset(
 )
 # A client's credentials for its own MCP server are there to be passed on.
 _UNREAD = frozenset({"authorization", "authorization_token", "headers", "model"})
-_MEDIA = frozenset({"data", "file_data", "file_url", "image_url", "source", "video_url"})
+_MEDIA = frozenset({"file_data", "file_url", "image_url", "input_audio", "source", "video_url"})
 _SPECIAL = _REFERENCES | _FREE_FORM | _UNREAD | _MEDIA | {"arguments", "cache_control", "input"}
 
 
@@ -172,9 +173,9 @@ class Intake:
                 else:
                     self._walk(value, depth + 1)
 
-    def _walk_fields(self, node: Json, depth: int) -> None:
+    def _walk_fields(self, node: Json, depth: int, skip: str | None = None) -> None:
         for name, value in node.items():
-            if not value:
+            if not value or name == skip:
                 continue
             if name in _SPECIAL and self._read_special(node, name, depth):
                 continue
@@ -197,7 +198,7 @@ class Intake:
                 return False
             self._refer(name, value)
         elif name in _MEDIA:
-            return self._read_media(node, name)
+            return self._read_media(node, name, depth)
         elif name == "cache_control":
             if isinstance(value, dict) and value.get("ttl") == "1h":
                 self.features.add("cache_write_1h")
@@ -225,17 +226,36 @@ class Intake:
             raise invalid(name, "is nested too deeply") from None
         self.fixed.append(unescaped(text))
 
-    def _read_media(self, node: Json, name: str) -> bool:
-        value = node[name]
-        if isinstance(value, dict):
-            value = value.get("url") or (value.get("type") == "base64" and value.get("data"))
-        elif name == "source" or (name == "data" and "format" not in node):
-            return False  # a plain-text document, or the address of a search result
-        if not isinstance(value, str):
-            return False
-        if name == "image_url" or node.get("type") == "image":
-            self._media_bytes += len(value)
+    def _read_media(self, node: Json, name: str, depth: int) -> bool:
+        """Passes over an attachment's bytes, and nothing else that may lie beside them."""
+        value = holder = node[name]
+        is_image = name == "image_url" or node.get("type") == "image"
+        if isinstance(holder, dict):
+            inline = name == "input_audio" or holder.get("type") == "base64"
+            name = "data" if inline else "url"
+            value = holder.get(name)
+            if not isinstance(value, str):
+                return False
+            self._walk_fields(holder, depth + 1, skip=name)
+            if inline:
+                value = f"data:{holder.get('media_type')};base64,{value}"
+        elif name == "source" or not isinstance(value, str):
+            return False  # the address of a search result
+        if is_image:
             self._unseen_tokens += IMAGE_TOKENS
+        if value.startswith("data:text/"):
+            self.fixed.append(_attached_text(value, name))
         elif value.startswith("http"):
-            self._fetches = True
+            self.fixed.append(value)
+            self._fetches |= not is_image
+        elif is_image:
+            self._media_bytes += len(value)
         return True
+
+
+def _attached_text(data_url: str, name: str) -> str:
+    kind, _, data = data_url.partition(",")
+    try:
+        return b64decode(data).decode(errors="replace") if kind.endswith(";base64") else data
+    except ValueError:
+        raise invalid(name, "is not valid base64") from None

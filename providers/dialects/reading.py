@@ -38,7 +38,7 @@ class Reader(Progress, ABC):
             whole = self._buffer.feed(data)
             start = 0
             while start < len(whole) and not self.ended:
-                if self._shape and (run := self._shape.read(whole, start)):
+                if self._shape and (run := self._shape.read(whole[start:])):
                     self._patience = _PATIENCE
                     self.characters += len(run.events[0].text)  # type: ignore[union-attr]
                     frames.append(run)

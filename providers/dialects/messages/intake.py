@@ -11,6 +11,8 @@ from providers.texts import fingerprint
 _HOSTED_TOOL = re.compile(r"web_search|web_fetch|code_execution")
 # These keep state under the shared account, or answer from a model that was not reserved for.
 _REFUSED = ("thread", "resumption", "fallbacks")
+# Claude Code's first system block. Anthropic keeps it out of the prompt only while it is first.
+_BILLING_MARKER = re.compile(r"x-anthropic-billing-header:(?: cc\w{1,20}=[\w.-]{0,40};){1,8}")
 
 
 class MessagesIntake(Intake):
@@ -62,7 +64,13 @@ class MessagesIntake(Intake):
 def with_prompt(body: Json, prompt: str) -> Json:
     system = field(body, "system", str, list) or []
     blocks = [{"type": "text", "text": system}] if isinstance(system, str) else system
-    return {**body, "system": [{"type": "text", "text": prompt}, *blocks]}
+    marker = blocks[:1] if blocks and _is_billing_marker(blocks[0]) else []
+    return {**body, "system": [*marker, {"type": "text", "text": prompt}, *blocks[len(marker) :]]}
+
+
+def _is_billing_marker(block: object) -> bool:
+    text = block.get("text") if isinstance(block, dict) else None
+    return isinstance(text, str) and bool(_BILLING_MARKER.fullmatch(text))
 
 
 def set_cap(body: Json, cap: int, usual_field: str) -> None:

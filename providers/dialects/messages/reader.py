@@ -70,6 +70,7 @@ class MessagesReader(Reader):
         if self._model is None and kind.startswith(("content_block", "message_delta")):
             # llama.cpp leaves this out when its first token is half a character.
             self._supply({"type": "message_start", "message": empty_message("", "")})
+            self._counts = {}
         frame.closing = self.stop is not None
         match kind:
             case "content_block_delta":
@@ -114,7 +115,8 @@ class MessagesReader(Reader):
         if reason := ending.get("stop_reason"):
             self.stop = STOPS.get(reason, Stop.END)
             self.stop_sequence = ending.get("stop_sequence")
-        if self.stop and counts and counts.get("output_tokens") is not None:
+        counted = counts and counts.get("output_tokens") is not None
+        if self.stop and counted and "input_tokens" in self._counts:
             self.usage = usage.from_messages(self._counts, self._model or "")
             if self._ran_code:
                 self.usage.setdefault("code_execution", 1)
@@ -128,6 +130,7 @@ class MessagesReader(Reader):
         name = text_at(block, "name")
         maskable = kind is not Kind.REASONING and not name
         part = Part(kind, text_at(block, "id"), name, maskable=maskable, native=dict(block))
+        part.adjoins = kind is Kind.TEXT
         events: list[Event] = [Open(part), *asides(block, path, _BLOCK_FIELDS)]
         for field in ("text", "thinking"):
             if text := text_at(block, field):

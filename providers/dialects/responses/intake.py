@@ -19,6 +19,7 @@ class ResponsesIntake(Intake):
         "tool_search_output": "_read_added_tools",
         "skill_reference": "_read_skill",
         "image_generation_call": "_read_image",
+        "encrypted_content": "_read_agents_words",
     }
     TURNS = "input"
 
@@ -31,7 +32,9 @@ class ResponsesIntake(Intake):
         if prompt := field(body, "prompt", dict):
             self._refer("prompt.id", prompt.get("id"))
         if isinstance(field(body, "input", str, list), list):
-            for item in objects(body, "input"):
+            for index, item in enumerate(objects(body, "input")):
+                if "role" in item and type(item.get("content")) is not str:
+                    field(item, "content", str, list, under=f"input[{index}].")
                 if "id" in item and _is_reference(item):
                     self._refer("item_reference", item["id"])
         elif body.get("input") is None and not (self.references.keys() | _CONTINUES & body.keys()):
@@ -59,7 +62,14 @@ class ResponsesIntake(Intake):
         self._refer("skill_id", skill.get("skill_id"))
 
     def _read_image(self, item: Json, depth: int) -> None:
-        self._walk_fields({**item, "result": None}, depth)
+        self._walk_fields(item, depth, skip="result")
+
+    def _read_agents_words(self, part: Json, depth: int) -> None:
+        text = field(part, "encrypted_content", str)
+        if text and not items.is_encrypted(text):
+            self.texts.append(text)
+            self._places.append((part, "encrypted_content"))
+        self._walk_fields(part, depth)
 
     def _read_reasoning(self, item: Json, depth: int) -> None:
         if sealed := field(item, "encrypted_content", str):

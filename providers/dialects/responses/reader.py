@@ -1,5 +1,7 @@
 """Responses events to neutral events."""
 
+import secrets
+import time
 from collections import Counter
 
 import orjson
@@ -26,6 +28,7 @@ from providers.texts import alternatives, asides, fingerprint, spelled_by, unesc
 
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed")
 _INCOMPLETE = {"content_filter": Stop.FILTER}
+_REQUIRED: Json = {"id": "", "object": "response", "created_at": 0, "model": "", "output": ()}
 # The slot of a call's input among an item's parts. Content is in slots such as ("summary", 0).
 _INPUT = ("input", 0)
 Slot = tuple[str, int]
@@ -49,6 +52,7 @@ class ResponsesReader(Reader):
         self._loose = _Item(-1, {})  # for text that belongs to no item, such as a transcript
         self._started = False
         self._sequence = -1
+        self._identity: Json = {}
         self._hosted: Counter[str] = Counter()
 
     def _read_whole(self, payload: Json) -> list[Event]:
@@ -62,6 +66,11 @@ class ResponsesReader(Reader):
         if kind == "error" or (not kind and payload.get("error")):
             self.failure = payload
             return []
+        if not self._started and kind.startswith("response.") and kind != "response.created":
+            # llama.cpp leaves this out when its first token is half a character.
+            known = payload.get("response") or {}
+            opening = {name: known[name] for name in ("id", "model") if name in known}
+            self._supply({"type": "response.created", "response": opening | {"status": "in_progress"}})
         if self._complete(payload, kind):
             frame.raw = sse.encode(payload, name)
         if kind in _TERMINAL:
@@ -87,9 +96,8 @@ class ResponsesReader(Reader):
             self._sequence = payload.get("sequence_number", self._sequence)
             return False
         size = len(payload)
-        if response := payload.get("response"):
-            size -= "output" not in response
-            response.setdefault("output", [])
+        if (response := payload.get("response")) is not None:
+            size -= self._complete_response(response)
         elif "output_index" not in payload:
             item = payload.get("item") or {}
             known = self._by_id.get(payload.get("item_id") or _id_of(item))
@@ -101,6 +109,15 @@ class ResponsesReader(Reader):
             return False
         self._sequence = payload["sequence_number"] = self._sequence + 1
         return True
+
+    def _complete_response(self, response: Json) -> bool:
+        missing = [name for name in _REQUIRED if name not in response]
+        if missing and not self._started:
+            self._identity = {"id": "resp_" + secrets.token_hex(16), "created_at": int(time.time())}
+        for name in missing:
+            response[name] = self._identity.get(name, _REQUIRED[name])
+        self._identity = {name: response[name] for name in ("id", "created_at", "model")}
+        return bool(missing)
 
     def _item(self, index: int, native: Json) -> _Item:
         if index not in self._items:
@@ -227,7 +244,7 @@ def _id_of(native: Json) -> str:
 
 def _part(item: _Item, slot: Slot, kind: Kind, events: list[Event]) -> Part:
     if slot not in item.parts:
-        item.parts[slot] = Part(kind, native=item.native)
+        item.parts[slot] = Part(kind, adjoins=kind is Kind.TEXT, native=item.native)
         events.append(Open(item.parts[slot]))
     return item.parts[slot]
 
