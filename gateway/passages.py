@@ -14,6 +14,7 @@ from policies.ledger import LedgerUnavailable
 from providers import echo, sealing
 from providers.bridge import Bridge
 from providers.dialects.messages import hiding
+from providers.dialects.reading import MALFORMED, unreadable_reply
 from providers.dialects.table import CHAT, DIALECTS, MESSAGES, Dialect
 from providers.dialects.writing import Writer
 from providers.errors import ApiError, invalid
@@ -111,9 +112,18 @@ class Native(Passage):
         if not self._plan.streamed:
             self._whole = frames[0] if frames else self._whole
             return b""
-        return self.writer.relay(self._hider.filter(frames) if self._hider else frames)
+        try:
+            return self.writer.relay(self._hider.filter(frames) if self._hider else frames)
+        except MALFORMED as cause:
+            raise unreadable_reply(cause) from cause
 
     async def conclude(self, progress: Progress) -> bytes:
+        try:
+            return await self._conclude()
+        except MALFORMED as cause:
+            raise unreadable_reply(cause) from cause
+
+    async def _conclude(self) -> bytes:
         if self._hider:
             if self._whole:
                 self._hider.filter_whole(self._whole)

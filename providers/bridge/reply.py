@@ -89,6 +89,8 @@ class Reply:
         if finish.stop is Stop.END and self._first_call:
             # OpenAI ends a forced call with `stop`, and a Messages client would not run it.
             return out, evolve(finish, stop=Stop.TOOL)
+        if finish.stop is Stop.TOOL and not self._first_call:
+            return out, evolve(finish, stop=Stop.END)
         return out, finish
 
     @property

@@ -10,10 +10,10 @@ from providers.runs import Shape
 # Misses allowed in a row before a stream's frames count as too unlike to read as runs.
 _PATIENCE = 4
 # What reading JSON of an unexpected shape raises.
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-def _unreadable(cause: Exception) -> ApiError:
+def unreadable_reply(cause: Exception) -> ApiError:
     error = ApiError(Fault.UPSTREAM, "The provider sent a reply that cannot be read. Try again.")
     error.__cause__ = cause
     return error
@@ -48,8 +48,8 @@ class Reader(Progress, ABC):
                     end = end if end > start + 1 else len(whole)
                     self._read_frame(whole[start:end])
                     start = end
-        except _MALFORMED as cause:
-            self.ended, self.unreadable = True, _unreadable(cause)
+        except MALFORMED as cause:
+            self.ended, self.unreadable = True, unreadable_reply(cause)
         return frames
 
     def feed_whole(self, body: bytes) -> list[Frame]:
@@ -62,8 +62,8 @@ class Reader(Progress, ABC):
                 self.failure = payload
                 return []
             return [Frame(body.rstrip(), self._read_whole(payload), True, (), payload)]
-        except _MALFORMED as cause:
-            self.unreadable = _unreadable(cause)
+        except MALFORMED as cause:
+            self.unreadable = unreadable_reply(cause)
             return []
 
     def feed_eof(self) -> None:

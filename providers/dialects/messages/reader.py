@@ -99,10 +99,10 @@ class MessagesReader(Reader):
         return []
 
     def _read_start(self, message: Json, path: Path) -> list[Event]:
-        self._model = text_at(message, "model")
+        is_first, self._model = self._model is None, text_at(message, "model")
         self._counts = dict(message.get("usage") or {})
         self._note_container(message)
-        events: list[Event] = [Start(text_at(message, "id"), self._model)]
+        events: list[Event] = [Start(text_at(message, "id"), self._model)] if is_first else []
         for index, block in enumerate(message.get("content") or ()):
             opened = self._start_block(block, (*path, "content", index))
             events += (*opened, self._close(opened[0].part))  # type: ignore[union-attr]
