@@ -32,10 +32,13 @@ async def authenticate(hub: Hub, request: web.Request) -> Key:
         key = await hub.ledger.authenticate(secret)
     if key := key or hub.open_key:
         return key
-    problem = "is wrong, revoked or expired" if secret else "is missing"
+    if secret:
+        # Claude Code shows "Not logged in" in place of a message that names `x-api-key`.
+        message = "The API key is wrong, revoked or expired. Send a current Guard key (gd-...)."
+        raise ApiError(Fault.UNAUTHENTICATED, message)
     raise ApiError(
         Fault.UNAUTHENTICATED,
-        f"The API key {problem}. Send a Guard key (gd-...) as `Authorization: Bearer`, "
+        "The API key is missing. Send a Guard key (gd-...) as `Authorization: Bearer`, "
         "`x-api-key` or `api-key`.",
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
 from policies.ledger import Key
 from providers.dialects.table import CHAT, MESSAGES, RESPONSES, Dialect
@@ -37,6 +37,18 @@ AZURE_V1 = Prefix("/openai/v1", (CHAT, RESPONSES), deployments=True)
 PREFIXES = (V1, CODEX, GLM, AZURE, AZURE_V1)
 
 _CLAUDE_CODE = Manner(blocks_as_error=True)
+_CODEX_ITSELF = evolve(CODEX.manner, refuses_as_invalid_prompt=True)
+
+
+def manner_of(prefix: Prefix, dialect: Dialect, headers: Mapping[str, str]) -> Manner:
+    if dialect is MESSAGES and (
+        "x-claude-code-session-id" in headers
+        or headers.get("user-agent", "").startswith(("claude-cli/", "claude-code/"))
+    ):
+        return _CLAUDE_CODE
+    if prefix is CODEX and headers.get("originator", "").lower().startswith("codex"):
+        return _CODEX_ITSELF
+    return prefix.manner
 
 
 @frozen
@@ -48,10 +60,4 @@ class Caller:
 
     @property
     def manner(self) -> Manner:
-        headers = self.headers
-        if self.dialect is MESSAGES and (
-            "x-claude-code-session-id" in headers
-            or headers.get("user-agent", "").startswith(("claude-cli/", "claude-code/"))
-        ):
-            return _CLAUDE_CODE
-        return self.prefix.manner
+        return manner_of(self.prefix, self.dialect, self.headers)

@@ -9,14 +9,24 @@ from attrs import define
 
 from gateway.auth import authenticate
 from gateway.hub import Hub
-from gateway.prefixes import Caller, Prefix
+from gateway.prefixes import Caller, Prefix, manner_of
 from gateway.record import Record
 from providers.dialects.table import CHAT, MESSAGES, Dialect
 from providers.dialects.writing import Manner
 from providers.errors import ApiError, Fault
+from providers.events import Json
 
 REQUEST_ID = "x-guard-request-id"
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+# The final errors on which Codex does not act, by compacting, reconnecting or falling back.
+_FOR_THE_USER = {
+    Fault.INVALID,
+    Fault.NO_FUNDS,
+    Fault.NOT_FOUND,
+    Fault.NO_MODEL,
+    Fault.TOO_LARGE,
+    Fault.UPSTREAM_ACCOUNT,
+}
 
 
 @define
@@ -51,7 +61,9 @@ def keyed(
                 caller = Caller(key, prefix, spoken, request.headers)
                 return await serve(Visit(hub, request, caller, record, headers))
         except ApiError as error:
-            return error_response(error, spoken, prefix.manner, headers)
+            return error_response(
+                error, spoken, manner_of(prefix, spoken, request.headers), headers
+            )
         except ConnectionError:
             return web.Response(status=record.status)  # there is nobody left to read it
 
@@ -62,8 +74,13 @@ def dialect_of(request: web.Request) -> Dialect:
     return MESSAGES if "anthropic-version" in request.headers else CHAT
 
 
-def status_of(error: ApiError, manner: Manner) -> int:
-    return 429 if error.fault is Fault.NO_FUNDS and manner.quota_as_429 else error.fault.status
+def status_and_envelope(error: ApiError, dialect: Dialect, manner: Manner) -> tuple[int, Json]:
+    envelope = dialect.writer.envelope(error)
+    if manner.refuses_as_invalid_prompt and error.fault in _FOR_THE_USER:
+        status, envelope["error"]["code"] = Fault.BLOCKED.value
+        return status, envelope
+    as_429 = error.fault is Fault.NO_FUNDS and manner.quota_as_429
+    return 429 if as_429 else error.fault.status, envelope
 
 
 def error_response(
@@ -73,7 +90,8 @@ def error_response(
         headers["x-should-retry"] = "false"
     elif error.retry_after:
         headers["retry-after"] = str(math.ceil(error.retry_after))
-    response = json_response(dialect.writer.envelope(error), status_of(error, manner), headers)
+    status, envelope = status_and_envelope(error, dialect, manner)
+    response = json_response(envelope, status, headers)
     if error.fault in (Fault.TOO_LARGE, Fault.SLOW_REQUEST):
         response.force_close()
     return response

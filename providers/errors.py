@@ -9,6 +9,7 @@ class Fault(Enum):
     INVALID = 400, "invalid_request"
     BLOCKED = 400, "invalid_prompt"
     CONTEXT_OVERFLOW = 400, "context_length_exceeded"
+    SOCKET_EXPIRED = 400, "websocket_connection_limit_reached"
     UNAUTHENTICATED = 401, "invalid_api_key"
     NO_FUNDS = 402, "insufficient_quota"
     FORBIDDEN = 403, "forbidden"

@@ -20,6 +20,8 @@ class Manner:
     blocks_as_error: bool = False
     # Codex retries a 402 six times, but stops at a 429 that says insufficient_quota.
     quota_as_429: bool = False
+    # Codex itself retries other final errors, or shows words of its own in place of ours.
+    refuses_as_invalid_prompt: bool = False
 
 
 class Writer(ABC):

@@ -92,6 +92,7 @@ async def test_a_warm_up_is_free_checked_and_valid_for_the_sdk(start, upstream):
         ("{", None),
         ("[]", None),
         ({"type": "response.steer"}, "type"),
+        ({"type": "response.interrupt"}, "response_id"),
         ({"stream_id": "a b"}, "stream_id"),
         ({"stream_id": 7}, "stream_id"),
         ({"generate": "no"}, "generate"),

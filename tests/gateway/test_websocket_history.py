@@ -87,6 +87,31 @@ async def test_a_blocked_or_failed_reply_cannot_be_continued(
     assert b"Partial" not in upstream.last.raw
 
 
+@each_model
+async def test_an_interrupted_reply_is_released_and_keeps_its_finished_items(
+    guard, upstream, gate, model
+):
+    upstream.reply(Reasoning("Finished. "), Text("Unfinished, and more. ", gate))
+    async with connect(guard) as socket:
+        await socket.send(model=model, reasoning={"summary": "auto"})
+        begun = await socket.until("response.output_text.delta")
+        stop = {"type": "response.interrupt", "response_id": begun[0]["response"]["id"]}
+        await socket.ws.send_json(stop)
+        *before, ending = begun + await socket.until(None)
+        assert before.pop()["type"] == "response.interrupt.accepted"
+        assert ending["sequence_number"] == before[-1]["sequence_number"] + 1
+        assert ending["response"]["incomplete_details"] == {"reason": "interrupted"}
+        assert [item["type"] for item in ending["response"]["output"]] == ["reasoning"]
+        assert (await upstream.last.ended()).abandoned
+        await socket.ws.send_json(stop)
+        assert (await socket.event())["type"] == "response.interrupt.accepted"
+        more = await socket.ask(model=model, previous_response_id=stop["response_id"])
+    assert more.stop == "stop"
+    assert b"Unfinished" not in upstream.last.raw
+    usage = await guard.at_rest()
+    assert [row["state"] for row in usage["requests"]] == ["settled", "released"]
+
+
 async def test_a_miss_falls_to_the_tenants_stored_responses_where_that_can_work(guard, upstream):
     async with connect(guard) as socket:
         stored = await socket.ask(store=True)

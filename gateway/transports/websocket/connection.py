@@ -11,13 +11,14 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from gateway.auth import authenticate
 from gateway.bodies import Body, parse_object
 from gateway.hub import Hub
-from gateway.prefixes import Caller, Prefix
+from gateway.prefixes import Caller, Prefix, manner_of
 from gateway.record import Record
 from gateway.transports.websocket.history import Histories, SocketHistory
 from gateway.transports.websocket.sink import SocketSink
 from gateway.transports.websocket.turn import Turn, headers_of
 from gateway.transports.websocket.wire import Wire
 from gateway.visits import REQUEST_ID
+from providers.dialects.intake import field
 from providers.dialects.table import RESPONSES
 from providers.errors import ApiError, Fault, invalid
 from providers.events import Json
@@ -45,7 +46,8 @@ class Connection:
         self._turns: set[asyncio.Task[None]] = set()
         # The newest turn of each lane in use.
         self._lanes: dict[str | None, asyncio.Task[None]] = {}
-        self._running = asyncio.Semaphore(MAX_RUNNING)
+        self._slots = asyncio.Semaphore(MAX_RUNNING)
+        self._running: set[Turn] = set()
         self._expires_at = time.monotonic() + LIFETIME_SECONDS
         self._closing = False
 
@@ -103,23 +105,41 @@ class Connection:
         with contextlib.suppress(ConnectionError):
             try:
                 with hub.telemetry.recording(record), Body(hub) as body:
-                    size, request = len(unread[0]), parse_object(unread.pop())
-                    sink.stream_id = _take_stream_id(request)
-                    self._admit(request, sink.stream_id, has_room=has_room)
-                    body.add(size)
-                    async with self._place_in(sink.stream_id):
-                        record.started = time.monotonic()
-                        key = record.key = await authenticate(hub, self._request)
-                        headers = headers_of(request, self._request.headers)
-                        caller = Caller(key, prefix, RESPONSES, headers)
-                        await Turn(hub, caller, sink, record, self._history).run(request, body)
+                    size, event = len(unread[0]), parse_object(unread.pop())
+                    sink.stream_id = _take_stream_id(event)
+                    kind = event.pop("type", None)
+                    if kind == "response.create":
+                        self._admit(sink.stream_id, has_room=has_room)
+                        body.add(size)
+                        await self._create(event, body, sink, record)
+                    elif kind == "response.interrupt":
+                        self._interrupt(field(event, "response_id", str, required=True), sink)
+                    else:
+                        raise invalid("type", "must be `response.create` or `response.interrupt`")
             except ApiError as error:
-                sink.refuse(error, prefix.manner)
-                await self._wire.drain()
+                sink.refuse(error, manner_of(prefix, RESPONSES, self._request.headers))
+            await self._wire.drain()
 
-    def _admit(self, request: Json, lane: str | None, *, has_room: bool) -> None:
-        if request.pop("type", None) != "response.create":
-            raise invalid("type", "must be `response.create`, the only event that Guard takes")
+    async def _create(self, request: Json, body: Body, sink: SocketSink, record: Record) -> None:
+        async with self._place_in(sink.stream_id):
+            record.started = time.monotonic()
+            key = record.key = await authenticate(self._hub, self._request)
+            headers = headers_of(request, self._request.headers)
+            caller = Caller(key, self._prefix, RESPONSES, headers)
+            turn = Turn(self._hub, caller, sink, record, self._history)
+            self._running.add(turn)
+            try:
+                await turn.run(request, body)
+            finally:
+                self._running.remove(turn)
+
+    def _interrupt(self, response_id: str, sink: SocketSink) -> None:
+        """Always accepted: the response may have ended while the request was on its way."""
+        sink.tell({"type": "response.interrupt.accepted", "response_id": response_id})
+        for turn in self._running:
+            turn.interrupt(response_id)
+
+    def _admit(self, lane: str | None, *, has_room: bool) -> None:
         if time.monotonic() > self._expires_at:
             raise _expired()
         if not has_room:
@@ -142,7 +162,7 @@ class Connection:
         try:
             if ahead:
                 await asyncio.wait([ahead])
-            async with self._running:
+            async with self._slots:
                 yield
         finally:
             if self._lanes.get(lane) is turn:
@@ -175,4 +195,4 @@ def _take_stream_id(request: Json) -> str | None:
 
 def _expired() -> ApiError:
     message = f"A socket lasts {LIFETIME_SECONDS / 60:g} minutes. Open a new one to continue."
-    return ApiError(Fault.INVALID, message, code="websocket_connection_limit_reached")
+    return ApiError(Fault.SOCKET_EXPIRED, message)

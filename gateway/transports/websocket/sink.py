@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import orjson
 
 from gateway.transports.websocket.wire import Wire
-from gateway.visits import status_of
+from gateway.visits import status_and_envelope
 from providers import sse
 from providers.dialects.table import RESPONSES
 from providers.dialects.writing import Manner
@@ -16,6 +16,7 @@ from providers.events import Json
 
 _USUAL_FRAME = re.compile(rb"event: .*\ndata: (\{.*)\n\n")
 _USUAL_LINES = 3
+_ITEM_DONE = b"response.output_item.done"
 _NO_PREVIOUS = b'"previous_response_id":null'
 
 
@@ -30,13 +31,23 @@ class SocketSink:
     def __init__(self, wire: Wire, headers: dict[str, str]) -> None:
         self._wire = wire
         self.headers = headers
+        self._created = self._numbered = b""
+        self._finished_items: list[bytes] = []
 
     async def send(self, frames: bytes) -> None:
-        self._write(self._events(frames))
+        events = self._events(frames)
+        if not self._created:
+            self._created = next(_of_type(b"response.created", events), b"")
+        if _ITEM_DONE in frames:
+            self._finished_items += _of_type(_ITEM_DONE, events)
+        if events and (not self._numbered or b'"sequence_number"' in events[-1]):
+            self._numbered = events[-1]
+        self._write(events)
         await self._wire.drain()
 
     async def end(self, data: bytes) -> None:
         events = self._events(data.removesuffix(sse.DONE))
+        self._created = b""
         # The callback refers to the turn, which refers to this sink.
         on_response, self.on_response = self.on_response, None
         if on_response:
@@ -48,9 +59,29 @@ class SocketSink:
         """Codex waits for ever on an error that has no status."""
         if error.retry_after and not error.fault.final:
             self.headers["retry-after"] = str(math.ceil(error.retry_after))
-        status = status_of(error, manner)
-        event = {"type": "error", "status": status, **RESPONSES.writer.envelope(error)}
+        status, envelope = status_and_envelope(error, RESPONSES, manner)
+        self.tell({"type": "error", "status": status, **envelope})
+
+    def tell(self, event: Json) -> None:
         self._write([orjson.dumps(event)])
+
+    def response_id(self) -> object:
+        """None unless the response has begun and not yet ended."""
+        return orjson.loads(self._created)["response"].get("id") if self._created else None
+
+    def interrupted_ending(self) -> bytes:
+        """The ending of a response that the client stopped, which keeps its finished items."""
+        response = orjson.loads(self._created)["response"] | {
+            "status": "incomplete",
+            "incomplete_details": {"reason": "interrupted"},
+            "output": [orjson.loads(event)["item"] for event in self._finished_items],
+            # Its provider was cut off, and so has nothing that could be referred to.
+            "store": False,
+        }
+        ending = {"type": "response.incomplete", "response": response}
+        if type(last := orjson.loads(self._numbered).get("sequence_number")) is int:
+            ending["sequence_number"] = last + 1
+        return sse.encode(ending)
 
     def is_backlogged(self) -> bool:
         return self._wire.is_stalled()
@@ -80,6 +111,11 @@ class SocketSink:
         if self.stream_id:
             events = _with_field(events, "stream_id", self.stream_id)
         self._wire.write(events)
+
+
+def _of_type(kind: bytes, events: list[bytes]) -> Iterator[bytes]:
+    named = (event for event in events if kind in event)
+    return (event for event in named if orjson.loads(event).get("type") == kind.decode())
 
 
 def _with_field(events: list[bytes], name: str, value: object) -> list[bytes]:

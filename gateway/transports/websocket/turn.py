@@ -7,6 +7,7 @@ import orjson
 from gateway.bodies import Body, parse_object
 from gateway.exchange import Exchange
 from gateway.hub import Hub
+from gateway.interruption import Interruption
 from gateway.limits import take_turn
 from gateway.plan import inspection_for, make_plan
 from gateway.prefixes import Caller
@@ -22,6 +23,10 @@ from providers.events import Finish, Json, Start, Stop
 _PREVIOUS = "previous_response_id"
 
 
+class _StoppedError(Exception):
+    """The client interrupted the response."""
+
+
 class Turn:
     _parent: Remembered | None = None
 
@@ -30,6 +35,11 @@ class Turn:
     ) -> None:
         self._hub, self._caller, self._sink, self._record = hub, caller, sink, record
         self._history = history
+        self._interruption = Interruption()
+
+    def interrupt(self, response_id: str) -> None:
+        if self._sink.response_id() == response_id:
+            self._interruption.interrupt(_StoppedError())
 
     async def run(self, request: Json, body: Body) -> None:
         generates = field(request, "generate", bool) is not False
@@ -45,8 +55,7 @@ class Turn:
         self._sink.on_response = self._remember
         try:
             if generates:
-                exchange = Exchange(self._hub, self._caller, self._sink, self._record)
-                await exchange.run(request, body.size)
+                await self._generate(body.size)
             else:
                 await self._warm_up(body.size)
         except ApiError as error:
@@ -69,6 +78,15 @@ class Turn:
         if parent.stored_id:
             request[_PREVIOUS] = parent.stored_id
 
+    async def _generate(self, size: int) -> None:
+        exchange = Exchange(self._hub, self._caller, self._sink, self._record)
+        try:
+            # To the exchange this is a client leaving, so the same rules of billing apply.
+            with self._interruption:
+                await exchange.run(self._request, size)
+        except _StoppedError:
+            await self._sink.end(self._sink.interrupted_ending())
+
     async def _warm_up(self, size: int) -> None:
         """Checked like any request, but no provider is called and nothing is charged."""
         hub, caller, record, request = self._hub, self._caller, self._record, self._request
@@ -87,7 +105,7 @@ class Turn:
     def _remember(self, response: Json) -> None:
         """Keeps only what the client was sent, and nothing of a blocked or failed reply."""
         request, response_id = self._request, response.get("id")
-        if self._record.outcome != "ok" or response.get("status") == "failed":
+        if self._record.outcome not in ("ok", "cancelled") or response.get("status") == "failed":
             return
         # A provider's conversation holds items that never passed through this socket.
         if isinstance(response_id, str) and not request.get("conversation"):

@@ -37,6 +37,9 @@ def decode(body: Json) -> Request:
     _output_config(request, body, "")
     for tool, at in objects(body, "tools"):
         _tool(request, tool, at)
+    if not request.tools and "tools.web_search" in request.dropped:
+        # Claude Code searches this way, and would take whatever the model says for results.
+        request.refuse("tools", "it has no web search, and the request has no other tool")
     _tool_choice(request, get(body, "tool_choice", dict))
     _system(request, body)
     _messages(request, body)

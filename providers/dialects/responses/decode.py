@@ -2,6 +2,7 @@
 
 from providers import decoding
 from providers.decoding import get, need, objects, to_json
+from providers.dialects.responses import items
 from providers.errors import invalid
 from providers.events import Json, ToolForm
 from providers.request import Call, Media, Request, Result, Role, Thought, Tool, uncarried
@@ -93,6 +94,8 @@ def _item(request: Request, item: Json, at: str) -> None:
     elif kind in ("function_call_output", "custom_tool_call_output"):
         call_id = need(item, "call_id", str, at)
         request.add_result(Result(call_id, _content(request, item, "output", at)))
+    elif kind == "agent_message":
+        request.add("user", [*_content(request, item, "content", at)])
     elif kind == "reasoning":
         request.add("assistant", [Thought(get(item, "encrypted_content", str, at) or "")])
     elif kind == "additional_tools":
@@ -154,6 +157,11 @@ def _content(request: Request, item: Json, key: str, at: str) -> list[str | Medi
         kind = part.get("type")
         if kind in ("input_text", "output_text", "text", "refusal"):
             if text := need(part, "refusal" if kind == "refusal" else "text", str, where):
+                pieces.append(text)
+        elif kind == "encrypted_content":
+            if items.is_encrypted(text := need(part, kind, str, where)):
+                request.refuse(where + kind, "only the provider that encrypted it can read it")
+            elif text:
                 pieces.append(text)
         elif kind == "input_file":
             pieces += decoding.document(request, part, where)

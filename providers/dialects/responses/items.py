@@ -37,5 +37,10 @@ CONTENT = {
 CONTENT_BY_STEM = {stem: name for name, (_, _, _, stem) in CONTENT.items()}
 
 
+def is_encrypted(text: str) -> bool:
+    """Only OpenAI encrypts what Codex's agents tell each other. Elsewhere it stays plain text."""
+    return text.startswith("gAAAA") and " " not in text
+
+
 def is_call(item: Json) -> bool:
     return item.get("type") in INPUT_FIELDS
