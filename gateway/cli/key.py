@@ -108,8 +108,11 @@ def _given(terms: Json) -> Json:
 
 
 def _terms(shown: Json) -> str:
-    shown = shown | {"models": shown["models"] and ",".join(shown["models"])}
-    return " ".join(f"{name}={shown[name]}" for name in ("guardrails", *_LIMITS) if shown[name])
+    shown = shown | {
+        "models": ", ".join(shown["models"] or ()),
+        "expires": (shown["expires"] or "").removesuffix("T00:00:00.000Z"),
+    }
+    return "; ".join(f"{name} {shown[name]}" for name in ("guardrails", *_LIMITS) if shown[name])
 
 
 def _report(verb: str, shown: Json, as_json: bool) -> None:

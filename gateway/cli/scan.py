@@ -50,14 +50,13 @@ def _read(file: BinaryIO) -> str:
     data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise click.UsageError(f"The text is over {MAX_BYTES >> 20} MiB. Scan it in parts.")
-    refusal = click.UsageError("The input is not UTF-8 text. Save it as UTF-8.")
     # UTF-16 can pass for UTF-8, and would then hide every match.
     if b"\0" in data:
-        raise refusal
+        raise click.UsageError("The input has NUL bytes, as UTF-16 does. Save it as UTF-8 text.")
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
-        raise refusal from None
+        raise click.UsageError("The input is not UTF-8 text. Save it as UTF-8.") from None
 
 
 async def _scan(config: Config, config_id: str, stages: Sequence[Stage], text: str) -> Json:

@@ -55,7 +55,8 @@ class Monitor:
                 holds = await hub.ledger.reports.holds()
             samples["ledger_up",] = hub.ledger.healthy
             samples["holds",], samples["held_usd",] = holds["count"], float(holds["amount"])
-        return render(samples)
+        # With hundreds of models this takes long enough to stall streams.
+        return await asyncio.to_thread(render, samples)
 
     def providers(self) -> list[dict[str, Any]]:
         """Each target's health, over every worker."""

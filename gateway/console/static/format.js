@@ -30,6 +30,11 @@ export function usd(amount) {
   return Number(amount) && Math.abs(amount) < 0.01 ? fractionOfCent(amount) : cents(amount);
 }
 
+const millionths = number({ ...DOLLARS, minimumFractionDigits: 6 });
+
+// For one request's amounts, which line up in a column.
+export const fineUsd = (amount) => (Number(amount) < 1e-6 ? usd(amount) : millionths(amount));
+
 // Given a string, Intl keeps every digit.
 export const exactUsd = number({ ...DOLLARS, maximumFractionDigits: 12 });
 
@@ -39,4 +44,4 @@ export function duration(ms) {
 }
 
 export const inputTokens = (usage) => usage.input + usage.cache_read + usage.cache_write;
-export const words = (name) => name.replaceAll("_", " ");
+export const words = (name) => name.replace("pre_flight", "pre-flight").replaceAll("_", " ");

@@ -112,10 +112,7 @@ function termFields(key) {
   return h(
     "div.fields",
     field("Name", input("name", { maxlength: 100, value: key.name })),
-    field(
-      "Budget (USD)",
-      input("budget", { value: key.budget, placeholder: "5, 5/day or 100/month" }),
-    ),
+    field("Budget (USD)", input("budget", { value: key.budget, placeholder: "5 or 5/day" })),
     field(
       "Guardrails",
       select({ name: "guardrails" }, including(session.guardrails, key.guardrails), key.guardrails),

@@ -31,7 +31,7 @@ export async function providers() {
     ["State", state],
     ["Good calls", (target) => show.count(target.successes), "number"],
     ["Failures", (target) => show.count(target.failures), "number"],
-    ["Last error", (target) => h("code.name", target.last_error ?? show.NOTHING)],
+    ["Last error", (target) => h("code", target.last_error ?? show.NOTHING), "wraps"],
   ];
   const targets = data.toSorted(
     (a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state),

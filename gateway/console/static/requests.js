@@ -8,6 +8,7 @@ import {
   facts,
   filter,
   heading,
+  money,
   named,
   pagedTable,
   redraw,
@@ -20,7 +21,8 @@ const PAGE = 50;
 
 const when = ["Time (UTC)", (row) => h("button.link", { type: "button" }, show.moment(row.at))];
 const who = ["Tenant", (row) => tenantLink(row.tenant)];
-const debit = (request) => (request.usage ? show.exactUsd(request.cost) : h("span.muted", "none"));
+const debit = (request, round) =>
+  request.usage ? money(request.cost, round) : h("span.muted", "none");
 
 export async function requests(query) {
   const columns = [
@@ -29,10 +31,14 @@ export async function requests(query) {
     ["Model", (request) => named(request.model)],
     ["Outcome", (request) => badge(request.outcome ?? request.state)],
     ["In / out", tokens, "number"],
-    ["Time", (request) => show.duration(request.duration_ms), "number"],
-    ["Hold", (request) => (Number(request.hold) ? show.usd(request.hold) : show.NOTHING), "number"],
-    ["Debit", debit, "number"],
-    ["Findings", (request) => h("div.badges", request.findings.map(findingBadge))],
+    ["Took", (request) => show.duration(request.duration_ms), "number"],
+    [
+      "Hold",
+      (request) => (Number(request.hold) ? money(request.hold, show.fineUsd) : show.NOTHING),
+      "number",
+    ],
+    ["Debit", (request) => debit(request, show.fineUsd), "number"],
+    ["Findings", findingBadges],
   ].filter(Boolean);
   const { tenant, model, outcome, key } = query;
   const load = isOperator()
@@ -83,7 +89,7 @@ export function receipt(request) {
     Key: request.key && h("code", request.key),
     Model: `${request.model} on ${request.api}${request.provider ? `, by ${request.provider}` : ""}`,
     Hold: `${show.exactUsd(request.hold)}, ${request.state}`,
-    Debit: debit(request),
+    Debit: debit(request, show.exactUsd),
     Unbilled: Number(request.unbilled) ? `about ${show.usd(request.unbilled)}` : undefined,
     Tokens: usage ? counted(usage) : h("span.muted", "not reported"),
     "First token": show.duration(request.first_token_ms),
@@ -123,6 +129,11 @@ function counted(usage) {
 
 function findingBadge(finding) {
   return badge(finding.action, `${show.words(finding.check)} ${DONE[finding.action]}`);
+}
+
+function findingBadges({ findings }) {
+  const distinct = new Map(findings.map((one) => [`${one.check} ${one.action}`, one]));
+  return distinct.size > 0 && h("div.badges", [...distinct.values()].map(findingBadge));
 }
 
 function explained(finding) {

@@ -1,6 +1,7 @@
 import { fill, h, icon } from "./dom.js";
 import { exactUsd, usd } from "./format.js";
 
+const MOST_COLUMNS_ON_A_PHONE = 4;
 const TONES = {
   good: ["ok", "active", "healthy"],
   warn: ["blocked", "alert", "cooling"],
@@ -15,7 +16,7 @@ export function badge(state, text = state) {
 
 export const notice = (tone, text) => h(`p.notice.${tone}`, { role: "alert" }, text);
 export const named = (text) => h("span.name", { title: text }, text);
-export const money = (amount) => h("span", { title: exactUsd(amount) }, usd(amount));
+export const money = (amount, round = usd) => h("span", { title: exactUsd(amount) }, round(amount));
 export const pageOf = (page, query) => `#/${page}?${new URLSearchParams(query)}`;
 export const tenantLink = (name) => h("a.name", { href: pageOf("tenants", { name }) }, name);
 export const redraw = () => dispatchEvent(new Event("hashchange"));
@@ -71,17 +72,20 @@ export function toast(text) {
 // A column is [heading, row => content, optional class].
 export function table(columns, rows, empty, open) {
   if (!rows.length) return h("p.empty", empty);
-  const cell = (tag, kind, content) => h(kind ? `${tag}.${kind}` : tag, content);
+  const cell = (tag, kind, ...parts) => h(kind ? `${tag}.${kind}` : tag, ...parts);
   const head = h(
     "tr",
     columns.map(([title, , kind]) => cell("th", kind, title)),
   );
   const body = rows.map((row) => {
-    const cells = columns.map(([, show, kind]) => cell("td", kind, show(row)));
+    const cells = columns.map(([title, show, kind]) =>
+      cell("td", kind, { "data-label": title }, show(row)),
+    );
     if (!open) return h("tr", cells);
     return h("tr.opens", { onclick: ({ target }) => target.closest("a") || open(row) }, cells);
   });
-  return h("div.scroll", h("table", h("thead", head), h("tbody", body)));
+  const kind = columns.length > MOST_COLUMNS_ON_A_PHONE ? "table.stacks" : "table";
+  return h("div.scroll", h(kind, h("thead", head), h("tbody", body)));
 }
 
 export async function pagedTable(columns, load, empty, open) {
