@@ -1,0 +1,194 @@
+import asyncio
+import re
+from decimal import Decimal
+from urllib.parse import quote
+
+import pytest
+from openapi_spec_validator import validate
+
+from gateway.app import make_app
+from tests.harness import ADMIN_TOKEN, PROVIDER_KEY, SECRET, cost, eventually, model
+from tests.harness_admin import DOCUMENT, ROOT, Operator
+from tests.upstream import HttpError, Text, Usage
+
+DESCRIBED = {
+    (method.upper(), path): operation["operationId"]
+    for path, methods in DOCUMENT["paths"].items()
+    for method, operation in methods.items()
+}
+
+
+async def test_the_openapi_document_is_valid_and_lists_exactly_the_routes(guard, admin):
+    validate(await admin.get("/openapi.json"))
+    routes = make_app(guard.server.gateway).router.routes()
+    served = {(route.method, route.resource.canonical) for route in routes}
+    assert {route for route in served if route[1].startswith("/admin")} == DESCRIBED.keys()
+
+
+async def test_every_operation_answers_as_documented(guard, admin, upstream, gate):
+    upstream.reply(Text("hi"), Usage(input=100, output=10))
+    reply = await guard.ask("chat", f"My token is {SECRET}")
+    upstream.reply(Text("hi", gate))
+    live = guard.begin("chat")
+    await live.until("hi")
+    await admin.send("POST", "/tenants", name="beta")
+    await admin.send("PATCH", "/tenants/beta", unbilled_allowance="2")
+    await admin.send("POST", "/tenants/beta/credits", amount="1")
+    terms = {"budget": "5/day", "models": ["m"], "rpm": 5, "expires": "2999-01-01"}
+    key = "/keys/" + (await admin.send("POST", "/keys", tenant="beta", **terms))["id"]
+    await admin.send("PATCH", key, name="ci")
+    await admin.send("DELETE", key)
+    await admin.send("POST", "/config/reload")
+    for path in "/tenants", "/tenants/beta/credits", "/keys", "/usage", "/findings", "/audit":
+        assert (await admin.get(path))["data"], path
+    for path in "/tenants/beta", key, "/usage/totals", "/providers", "/config", "/openapi.json":
+        await admin.get(path)
+    assert [row["state"] for row in (await admin.get("/requests"))["data"]] == ["held", "settled"]
+    entry = await admin.get(f"/requests/{reply.request_id}")
+    assert Decimal(entry["cost"]) == cost(input=100, output=10) < Decimal(entry["hold"])
+    assert entry["findings"][0]["check"] == "secrets"
+    series = await admin.get("/usage/series", since=entry["at"], step="hour")
+    assert series["data"][0]["cost"] == entry["cost"]
+    assert set(DESCRIBED.values()) - admin.answered == {"events"}
+    live.leave()
+
+
+async def test_only_the_admin_token_opens_any_route(guard):
+    wrong = [None, f"Bearer {guard.key}", f"Bearer {ADMIN_TOKEN[:-1]}", "Bearer", "Bearer é"]
+    for method, path in [*DESCRIBED, ("GET", "/metrics")]:
+        for credential in [*wrong, f"Basic {ADMIN_TOKEN}"]:
+            headers = {"authorization": credential, "cookie": f"token={ADMIN_TOKEN}"}
+            status, body = await guard.call(method, re.sub("[{}]", "", path), headers=headers)
+            assert (status, body["error"]["code"]) == (401, "invalid_admin_token"), path
+
+
+async def test_the_admin_token_cannot_spend(guard):
+    assert (await guard.using(ADMIN_TOKEN).ask("chat")).status == 401
+
+
+async def test_open_access_does_not_open_the_admin_api(start):
+    guard = await start(open_access=True)
+    assert (await guard.using("any").call("GET", ROOT + "/tenants"))[0] == 401
+
+
+async def test_a_key_works_until_revoked_and_its_secret_is_shown_once(guard, admin):
+    made = await admin.send("POST", "/keys", tenant="acme", models=["echo"])
+    client = guard.using(made["secret"])
+    assert (await client.ask("chat", model="echo")).status == 200
+    assert (await client.ask("chat", model="m")).status == 404
+    assert (await admin.send("PATCH", f"/keys/{made['id']}", models=None))["models"] is None
+    assert (await admin.send("DELETE", f"/keys/{made['id']}"))["state"] == "revoked"
+    assert (await client.ask("chat", model="echo")).status == 401
+    assert made["secret"] not in str([await admin.get("/keys"), await admin.get("/audit")])
+
+
+async def test_a_credit_sent_again_is_booked_once(admin):
+    path = "/tenants/acme/credits"
+    in_body = {"json": {"amount": "2.5", "idempotency_key": "inv-1"}}
+    in_header = {"json": {"amount": "2.5"}, "headers": {"Idempotency-Key": "inv-1"}}
+    await asyncio.gather(*(admin.call("POST", path, **form) for form in [in_body, in_header] * 3))
+    assert (await admin.get("/tenants/acme"))["balance"] == "12.5"
+    status, _ = await admin.call("POST", path, json={"amount": "3", "idempotency_key": "inv-1"})
+    assert status == 409
+
+
+async def test_bad_input_names_its_cause_and_changes_nothing(admin):
+    before = await admin.get("/audit")
+    for method, path, given, status, cause in [
+        ("POST", "/tenants", {}, 400, "`name` is required"),
+        ("POST", "/tenants", {"name": "acme"}, 409, "already exists"),
+        ("POST", "/tenants", {"name": "a\nb"}, 400, "printable"),
+        ("POST", "/tenants", {"name": ".."}, 400, "name"),
+        ("POST", "/tenants", {"name": "b", "credit": 0.1}, 400, "`credit`"),
+        ("POST", "/tenants", [], 400, "JSON object"),
+        ("POST", "/tenants/acme/credits", {"amount": "1,000"}, 400, "`amount`"),
+        ("POST", "/tenants/acme/credits", {"amount": "-11"}, 409, "free"),
+        ("POST", "/tenants/nobody/credits", {"amount": "1"}, 404, "nobody"),
+        ("POST", "/keys", {"tenant": "acme", "budjet": "5"}, 400, "did you mean 'budget'"),
+        ("POST", "/keys", {"tenant": "acme", "models": "m"}, 400, "`models`"),
+        ("POST", "/keys", {"tenant": "acme", "models": []}, 400, "models"),
+        ("POST", "/keys", {"tenant": "acme", "models": ["ecko"]}, 400, "'echo'"),
+        ("POST", "/keys", {"tenant": "acme", "guardrails": "strikt"}, 400, "'strict'"),
+        ("POST", "/keys", {"tenant": "acme", "prompt": "p"}, 400, "unknown prompt"),
+        ("POST", "/keys", {"tenant": "acme", "rpm": True}, 400, "`rpm`"),
+        ("POST", "/keys", {"tenant": "acme", "rpm": 0}, 400, "rpm"),
+        ("POST", "/keys", {"tenant": "acme", "expires": "01/02/2999"}, 400, "`expires`"),
+        ("POST", "/keys", {"tenant": "acme", "expires": "2001-01-01"}, 400, "past"),
+        ("DELETE", "/keys/key_0", {}, 404, "no such key"),
+        ("GET", "/usage", {"tenant": "nobody"}, 404, "nobody"),
+        ("GET", "/usage", {"tenat": "acme"}, 400, "'tenant'"),
+        ("GET", "/usage", {"by": "colour"}, 400, "`by`"),
+        ("GET", "/usage", {"since": "2030-01-02", "until": "2030-01-01"}, 400, "before"),
+        ("GET", "/usage/series", {"since": "0001-01-01"}, 400, "points"),
+        ("GET", "/requests", {"after": "x"}, 400, "after"),
+        ("GET", "/requests", {"limit": "1001"}, 400, "limit"),
+        ("GET", "/requests/req_0", {}, 404, "no request"),
+        ("GET", "/events", {"after": "x"}, 400, "after"),
+    ]:
+        got, body = await admin.call(
+            method, path, **{"params" if method == "GET" else "json": given}
+        )
+        assert got == status, (path, given, body)
+        assert cause in body["error"]["message"]
+    assert await admin.get("/audit") == before
+
+
+@pytest.mark.parametrize("name", ["a/b?c#d", "{x} 100%", "<b>東京</b>", "x'; DROP TABLE keys--"])
+async def test_any_name_can_be_addressed(admin, name):
+    await admin.send("POST", "/tenants", name=name)
+    credited = await admin.send("POST", f"/tenants/{quote(name, safe='')}/credits", amount="1")
+    assert (credited["name"], credited["balance"]) == (name, "1")
+
+
+async def test_pages_hold_each_row_once(guard, admin):
+    for number in range(4):
+        client = await guard.tenant(f"t{number}")
+        await client.ask("chat", SECRET, model="echo")
+    for path in "/tenants", "/keys", "/requests", "/findings", "/audit":
+        page = await admin.get(path, limit=3)
+        rows = page["data"]
+        assert page["has_more"], path
+        while page["has_more"]:
+            page = await admin.get(path, limit=3, after=page["next"])
+            rows += page["data"]
+        assert rows == (await admin.get(path))["data"]
+
+
+async def test_each_change_is_audited_with_its_actor(admin):
+    billing = {"x-guard-actor": "billing"}
+    await admin.call("POST", "/tenants/acme/credits", json={"amount": "3"}, headers=billing)
+    await admin.send("POST", "/config/reload")
+    reload, credit = (await admin.get("/audit", limit=2))["data"]
+    assert (reload["action"], reload["actor"]) == ("config.reload", "api")
+    assert (credit["actor"], credit["detail"]["amount"]) == ("api:billing", "3")
+
+
+async def test_provider_health_shows_a_failing_target_and_no_credential(start, upstream):
+    guard = await start({"models": {"pair": model("fake", "fake-chat")}})
+    upstream.reply(HttpError(500))
+    upstream.reply(Text("hi"))
+    await guard.ask("chat", model="pair")
+    targets = {one["provider"]: one for one in (await Operator(guard).get("/providers"))["data"]}
+    assert targets["fake"]["state"] in ("cooling", "failing")
+    assert (targets["fake"]["failures"], targets["fake"]["serves"]) == (1, ["m", "pair"])
+    assert (targets["fake-chat"]["state"], targets["echo"]["state"]) == ("healthy", "unused")
+    assert PROVIDER_KEY not in str(targets)
+
+
+async def test_a_bad_file_is_refused_by_name_and_the_old_one_stays(guard, admin):
+    with guard.config_path.open("a") as file:
+        file.write('prompts = { p = { txet = "Hi" } }\n')
+    status, body = await admin.call("POST", "/config/reload")
+    assert status == 400
+    assert "prompts.p" in body["error"]["message"]
+    assert (await guard.ask("chat", model="echo")).status == 200
+    assert "config.reload" not in str(await admin.get("/audit"))
+
+
+async def test_a_reload_reaches_every_worker(serve):
+    guard = await serve("", "--workers", "2")
+    with guard.config_path.open("a") as file:
+        file.write('prompts = { p = { text = "Hi" } }\n')
+    assert (await Operator(guard).send("POST", "/config/reload"))["prompts"] == ["p"]
+    # The worker that was asked reloads at once, and then both do on the supervisor's signal.
+    await eventually(lambda: guard.log().count("configuration reloaded") == 3)
