@@ -37,6 +37,8 @@ async def newest(
         raise ValueError("state must be held, settled or released")
     order = "ORDER BY request DESC LIMIT ?"
     clause, values = where({**conditions, "outcome = ?": outcome})
+    if outcome not in (None, "ok"):
+        clause += " AND outcome <> 'ok'"  # the condition of a partial index
     if state:
         clause += f" AND {_STATES[state]}"
     rows = await reader.fetch(f"{ENTRIES} WHERE {clause} AND {_IS_LATEST} {order}", *values, count)

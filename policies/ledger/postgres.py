@@ -47,6 +47,8 @@ _BEGIN = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = {sync}; "
     # A machine that hangs inside a transaction must not keep its locks.
     f"SET LOCAL idle_in_transaction_session_timeout = '{2 * ANSWER_SECONDS}s'; "
+    # Between vacuums the holds table is mostly dead rows, though the planner thinks it tiny.
+    "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "
     f"SELECT pg_advisory_xact_lock_shared({_ENTRY_LOCK})"
 )
 _BEGIN_DURABLE = _BEGIN.format(sync="on")

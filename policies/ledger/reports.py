@@ -53,7 +53,9 @@ class Scope:
         }
 
     def _names(self) -> dict[str, object]:
-        return {"tenant = ?": self.tenant, "key_id = ?": self.key, "model = ?": self.model}
+        # A key's index is the narrower one, so the tenant's is hidden from the planner.
+        tenant = "tenant || '' = ?" if self.key else "tenant = ?"
+        return {tenant: self.tenant, "key_id = ?": self.key, "model = ?": self.model}
 
 
 EVERYTHING = Scope()

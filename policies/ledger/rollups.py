@@ -25,19 +25,24 @@ MEASURES = {
 }
 _GROUP = "hour, tenant, key_id, model"
 _COLUMNS = f"{_GROUP}, {', '.join(MEASURES)}"
+_STEP = "entries WHERE seq > ? AND seq <= ?"
+# The limit keeps a report's filter outside, where it cannot pick an index over all of history.
+_NEWEST = f"(SELECT * FROM entries WHERE seq > ? ORDER BY seq LIMIT {2**62}) AS newest"
 _ENTRY_SUMS = (
     f"SELECT at / {HOUR} AS hour, tenant, key_id, model, "
     + ", ".join(f"CAST(SUM({sql}) AS BIGINT)" for sql in MEASURES.values())
-    + " FROM entries WHERE seq > ? {bound} GROUP BY 1, 2, 3, 4"
+    + " FROM {entries} GROUP BY 1, 2, 3, 4"
 )
 _ROLL_UP = (
-    f"INSERT INTO rollups ({_COLUMNS}) {_ENTRY_SUMS.format(bound='AND seq <= ?')} "
+    f"INSERT INTO rollups ({_COLUMNS}) {_ENTRY_SUMS.format(entries=_STEP)} "
     f"ON CONFLICT ({_GROUP}) DO UPDATE SET "
     + ", ".join(f"{name} = rollups.{name} + excluded.{name}" for name in MEASURES)
 )
 READ_PROGRESS = "SELECT value FROM counters WHERE name = 'rolled_up'"
 # A table of all usage by hour. Its one value is the result of READ_PROGRESS.
-HOURLY = f"(SELECT {_COLUMNS} FROM rollups UNION ALL {_ENTRY_SUMS.format(bound='')}) AS hourly"
+HOURLY = (
+    f"(SELECT {_COLUMNS} FROM rollups UNION ALL {_ENTRY_SUMS.format(entries=_NEWEST)}) AS hourly"
+)
 
 
 async def roll_up(store: Store, horizon: int) -> bool:

@@ -85,6 +85,9 @@ CREATE TABLE entries (
 CREATE UNIQUE INDEX entries_by_request ON entries (request, revision);
 CREATE INDEX entries_by_key ON entries (key_id, request);
 CREATE INDEX entries_by_tenant ON entries (tenant, request);
+-- These two cost an ordinary request nothing.
+CREATE INDEX entries_by_outcome ON entries (outcome, request) WHERE outcome <> 'ok';
+CREATE INDEX entries_released ON entries (request) WHERE meters IS NULL;
 APPEND ONLY entries;
 
 -- Sums of the entries up to the counter rolled_up.
@@ -129,6 +132,7 @@ CREATE TABLE findings (
     PRIMARY KEY (request, config, stage, check_name, label, action)
 ) $keyed;
 CREATE INDEX findings_by_tenant ON findings (tenant, request);
+CREATE INDEX findings_by_key ON findings (key_id, request);
 
 CREATE TABLE audit (
     seq $serial,

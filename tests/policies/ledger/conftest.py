@@ -26,7 +26,8 @@ def postgres_url(postgres, postgres_server):
     """An empty schema, which is much quicker to make than a database."""
     name = f"test_{secrets.token_hex(6)}"
     postgres_server.execute(postgres[1], f"CREATE SCHEMA {name}")
-    return f"{postgres[1]}?search_path={name}"
+    yield f"{postgres[1]}?search_path={name}"
+    postgres_server.execute(postgres[1], f"DROP SCHEMA {name} CASCADE")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -35,6 +35,8 @@ async def test_sums_do_not_depend_on_what_is_rolled_up(bank, ledger, key, rolled
     assert await costs("day") == {"2030-01-30": "0.021", "2030-01-31": "0.3"}
     assert await costs("tenant", model="b") == {"acme": "0", "rival": "0.3"}
     assert await costs("key", until=NOON + timedelta(days=1)) == {key.id: "0.021"}
+    assert await costs("model", tenant="rival", key=rival.id) == {"b": "0.3"}
+    assert await costs("model", tenant="acme", key=rival.id) == {}
     totals = await ledger.reports.totals(Scope(tenant="acme"))
     names = "requests", "cancelled", "output", "unbilled", "mean_duration_ms", "mean_first_token_ms"
     assert [totals[name] for name in names] == [3, 1, 21, "1", 200, 20]

@@ -101,7 +101,7 @@ async def test_a_backup_taken_under_load_is_whole_and_private(bank, ledger, key,
 
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
-async def test_a_ledger_moves_to_postgres_whole(bank, ledger, key, postgres_url, monkeypatch):
+async def test_a_ledger_moves_to_postgres_whole(postgres_url, bank, ledger, key, monkeypatch):
     monkeypatch.setattr(transfer, "ROWS_AT_ONCE", 2)
     secret, _ = await ledger.accounts.create_key("acme")
     await ledger.accounts.credit("acme", DOLLAR, "inv-1")
