@@ -24,7 +24,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.argument("patterns", metavar="[CASE]...", nargs=-1)
 @click.option("--rounds", default=3, show_default=True, type=click.IntRange(1))
 @click.option("--seconds", default=0.6, show_default=True, help="The length of a round.")
-@click.option("--peers", type=_FILE, help="TOML: a table for each, with url, pid, model, headers.")
+@click.option(
+    "--peers", type=_FILE, help="TOML, a table for each: url, pid, model, headers, warm_seconds."
+)
 @click.option("--upstream", help="The URL of a running `python -m tests.bench.upstream PORT`.")
 @click.option("--wrap", default="", help="A command to run Guard under, such as a profiler.")
 @click.option("--folder", default="/var/tmp", show_default=True, help="On a real disk.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import statistics
 import time
 from contextlib import AsyncExitStack
@@ -36,11 +37,13 @@ class Trial:
 
     async def warm_up(self):
         """Also finds how many requests fill a round."""
-        await self._send(self.case.clients, max(self.count, VARIANTS))
-        if not self.case.script.gap:
-            for share in (0.3, 1):
-                _, wall, _ = await self._send(self.case.clients, self.count)
+        warm_at = time.monotonic() + self.target.warm_seconds
+        for share in itertools.chain([0.3], itertools.repeat(1)):
+            _, wall, _ = await self.send(self.case.clients, self.count)
+            if not self.case.script.gap:
                 self.count = self._rounded(self.count * share * self.seconds / wall)
+            if (share == 1 or wall > self.seconds) and time.monotonic() > warm_at:
+                return
 
     def _rounded(self, count):
         case = self.case
@@ -50,7 +53,7 @@ class Trial:
 
     async def run_round(self):
         case = self.case
-        samples, wall, cpu = await self._send(case.clients, self.count)
+        samples, wall, cpu = await self.send(case.clients, self.count)
         chunks = statistics.mean(len(pieces(case.script, v)) for v in range(VARIANTS))
         units = len(samples) * (chunks if case.unit == "chunk" else 1)
         self.rounds.append(
@@ -63,10 +66,10 @@ class Trial:
         )
         if not case.script.gap:
             conversations = max(1, min(100, self.count // case.turns // 8))
-            samples, _, _ = await self._send(1, conversations * case.turns)
+            samples, _, _ = await self.send(1, conversations * case.turns)
         self.alone += [(sample.seconds, sample.first_token_seconds) for sample in samples]
 
-    async def _send(self, clients, count):
+    async def send(self, clients, count):
         case, target = self.case, self.target
         bodies = list(case.bodies(count, self.api, self.model))
         balance = await target.balance()
@@ -121,6 +124,8 @@ async def measure(case, upstream, targets, rounds, seconds):
     async with aiohttp.request("POST", f"{upstream.url}/script", json=attrs.asdict(case.script)):
         pass
     direct = Trial(attrs.evolve(case, socket=False), upstream, seconds / 4)
+    # The provider renders each variant when it first sends it.
+    await direct.send(VARIANTS, VARIANTS * case.turns)
     if not case.script.gap:
         await direct.warm_up()
     await direct.run_round()

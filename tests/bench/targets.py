@@ -23,6 +23,7 @@ from tests.postgres import private_postgres
 
 ROOT = Path(__file__).parents[2]
 REPLY_COST = Decimal(INPUT_TOKENS * 3 + OUTPUT_TOKENS * 15) / 10**6
+_ENVIRON = {"PATH": os.environ["PATH"], "PYTHONPATH": str(ROOT), "BENCH_KEY": "bench"}
 _PROVIDER = """
 [providers.{api}]
 kind = "{kind}"
@@ -70,6 +71,8 @@ class Target:
     pid: int | None = None
     model: str = MODEL
     headers: dict = Factory(dict)
+    # Extra load before each case is timed, for a peer that compiles its code as it runs.
+    warm_seconds: float = 0
 
     def request_for(self, case):
         """The API, model and headers to use. What cannot bridge is called in the provider's API."""
@@ -115,9 +118,9 @@ class Lab(AsyncExitStack):
         self.folder, self.wrapper = folder, shlex.split(wrapper)
         self.guards, self._postgres = {}, None
 
-    async def module(self, name, *arguments, package="tests.bench"):
-        command = [sys.executable, "-m", f"{package}.{name}", *arguments]
-        return Target(name, *await self.spawn(name, command, {"PYTHONPATH": str(ROOT)}))
+    async def module(self, name, *arguments):
+        command = [sys.executable, "-m", f"tests.bench.{name}", *arguments]
+        return Target(name, *await self.spawn(name, command))
 
     async def guard(self, upstream_url, store="sqlite", workers=1, settings=""):
         name = f"{store}-{workers}"
@@ -137,7 +140,7 @@ class Lab(AsyncExitStack):
         command = [*self.wrapper, Path(sys.executable).with_name("guard"), "serve"]
         command += ["--config", config, "--port", "0", "--workers", str(workers)]
         began = time.perf_counter()
-        url, pid = await self.spawn(name, command, {"BENCH_KEY": "bench"})
+        url, pid = await self.spawn(name, command)
         guard = Guard("Guard", url, pid, keys=keys, database=database, database_pid=database_pid)
         guard.start_seconds, guard.idle_mb = time.perf_counter() - began, guard.memory_mb()
         print(f"Guard ({name}) is pid {pid} at {url}", file=sys.stderr)
@@ -153,13 +156,13 @@ class Lab(AsyncExitStack):
         pid = (self._postgres._data / "postmaster.pid").read_text().split()[0]
         return self._postgres.new_database(), int(pid)
 
-    async def spawn(self, name, command, environ):
+    async def spawn(self, name, command):
         """The URL and pid of a program that prints `listening on URL`."""
         log = self.folder / f"{name}.log"
         with log.open("wb") as errors:
             process = await asyncio.create_subprocess_exec(
                 *command,
-                env={"PATH": os.environ["PATH"], "HOME": str(self.folder), **environ},
+                env=_ENVIRON | {"HOME": str(self.folder)},
                 stdout=asyncio.subprocess.PIPE,
                 stderr=errors,
                 start_new_session=True,

@@ -1,0 +1,1 @@
+"""Long and wide runs against `guard serve`: `python -m tests.soak --help`."""
