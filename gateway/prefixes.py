@@ -46,7 +46,10 @@ def manner_of(prefix: Prefix, dialect: Dialect, headers: Mapping[str, str]) -> M
         or headers.get("user-agent", "").startswith(("claude-cli/", "claude-code/"))
     ):
         return _CLAUDE_CODE
-    if prefix is CODEX and headers.get("originator", "").lower().startswith("codex"):
+    # An editor that embeds Codex gives its own name as the originator.
+    if prefix is CODEX and (
+        "x-codex-window-id" in headers or headers.get("originator", "").startswith("codex")
+    ):
         return _CODEX_ITSELF
     return prefix.manner
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -44,23 +44,30 @@ class Agent:
         self.work.mkdir()
 
     async def shell(self, command, **variables):
+        async with self.process(command, **variables) as process:
+            process.stdin.close()
+            shown, _ = await asyncio.wait_for(process.communicate(), PATIENCE)
+        # These folders are named after the test, whose words must not pass for the agent's.
+        return Run(process.returncode, shown.decode().replace(str(self.home.parent), ""))
+
+    @asynccontextmanager
+    async def process(self, command, **variables):
         path = [FOLDER / "node_modules" / ".bin", Path(shutil.which("node")).parent, os.defpath]
         process = await asyncio.create_subprocess_exec(
             *command,
             cwd=self.work,
             env={"HOME": self.home, "PATH": os.pathsep.join(map(str, path)), **variables},
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
         try:
-            shown, _ = await asyncio.wait_for(process.communicate(), PATIENCE)
+            yield process
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             await process.wait()
-        return Run(process.returncode, shown.decode())
 
 
 class Codex(Agent):
@@ -70,7 +77,7 @@ class Codex(Agent):
         super().__init__(folder)
         self.transport = "websocket" if websocket else "sse"
 
-    async def run(self, guard, model, prompt, *arguments):
+    def configure(self, guard, model):
         (self.home / ".codex").mkdir(exist_ok=True)
         (self.home / ".codex" / "config.toml").write_text(f"""
             model = "{model}"
@@ -85,6 +92,9 @@ class Codex(Agent):
             wire_api = "responses"
             supports_websockets = {json.dumps(self.transport == "websocket")}
         """)
+
+    async def run(self, guard, model, prompt, *arguments):
+        self.configure(guard, model)
         command = ["codex", "exec", "--skip-git-repo-check", "--sandbox", "workspace-write"]
         return await self.shell([*command, *arguments, prompt], GUARD_KEY=guard.key)
 

@@ -46,7 +46,9 @@ def watched(start):
 
     async def watched(config=None, **terms):
         providers = {kind: provider(kind) for kind in ("openai", "anthropic")}
-        guard = await start({"providers": providers, **(config or {})}, **{"credit": "999", **terms})
+        guard = await start(
+            {"providers": providers, **(config or {})}, **{"credit": "999", **terms}
+        )
         guard.asked = []
 
         def note(record):

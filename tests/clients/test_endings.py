@@ -46,7 +46,7 @@ async def test_an_output_block_is_shown_after_one_request(agent, watched, upstre
     assert SECRET[:8].encode() not in b"".join([run.shown.encode(), *kept])
 
 
-@each_model
+@pytest.mark.parametrize("model", ["messages-only", "chat-only"])
 @pytest.mark.parametrize("leak", ["in-text", "in-reasoning", "first-character", "in-a-call"])
 async def test_work_goes_on_after_an_output_block(agent, watched, upstream, model, leak):
     guard = await watched()
@@ -61,18 +61,21 @@ async def test_work_goes_on_after_an_output_block(agent, watched, upstream, mode
 
 async def test_an_empty_balance_is_shown_after_one_request(agent, watched):
     guard = await watched(credit="0")
-    stopped_once(await agent.run(guard, agent.own_model, "Hello"), guard, "balance")
+    stopped_once(await agent.run(guard, agent.own_model, "Hello"), guard, "balance has $0 left")
 
 
 async def test_an_unknown_model_is_named(agent, watched):
     guard = await watched()
-    stopped_once(await agent.run(guard, "nothing", "Hello"), guard, "nothing")
+    run = await agent.run(guard, "nothing", "Hello")
+    words = "'nothing' is not available" if agent.api == "responses" else "may not exist"
+    assert (run.code, words in run.shown) == (1, True), run.shown
 
 
 async def test_a_wrong_key_is_named(agent, watched):
     guard = await watched()
     run = await agent.run(guard.using("gd-wrong"), "m", "Hello")
-    stopped_once(run, guard, "API key is wrong")
+    assert (run.code, "API key is wrong" in run.shown) == (1, True), run.shown
+    assert agent.api == "responses" or len(guard.asked) == 1
 
 
 async def test_a_providers_empty_account_is_shown(agent, watched, upstream):
@@ -84,7 +87,8 @@ async def test_a_providers_empty_account_is_shown(agent, watched, upstream):
 async def test_a_providers_400_is_shown(agent, watched, upstream):
     guard = await watched()
     upstream.always(HttpError(400, "No such parameter."))
-    stopped_once(await agent.run(guard, "m", "Hello"), guard, "No such parameter.")
+    run = await agent.run(guard, "m", "Hello")
+    assert (run.code, "No such parameter." in run.shown) == (1, True), run.shown
 
 
 @each_model

@@ -7,6 +7,7 @@ from tests.sockets import connect
 from tests.upstream import HttpError
 
 CODEX = {"originator": "codex_exec"}
+EDITOR = {"originator": "editor", "x-codex-window-id": "1:0"}
 MARKER = "x-anthropic-billing-header: cc_version=2.1.358.456; cc_entrypoint=sdk-cli;"
 
 
@@ -28,7 +29,7 @@ async def test_codex_gets_final_errors_in_the_one_form_that_it_shows(
     guard = await start(credit=credit)
     upstream.always(HttpError(402))
     over_http = await guard.ask("responses", model=model, prefix="/codex/v1", headers=CODEX)
-    async with connect(guard, "/codex/v1", CODEX) as socket:
+    async with connect(guard, "/codex/v1", EDITOR) as socket:
         over_socket = await socket.ask(model=model)
     for reply in (over_http, over_socket):
         assert (reply.status, reply.error["code"]) == (400, "invalid_prompt")

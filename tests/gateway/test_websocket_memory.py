@@ -1,0 +1,35 @@
+"""What idle sockets cost a real worker. With `-s` it prints the figure."""
+
+import resource
+from contextlib import AsyncExitStack
+
+import psutil
+import pytest
+
+from tests.sockets import connect
+
+SOCKETS = 2000
+
+
+@pytest.fixture
+def many_files():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= hard < 2 * SOCKETS:
+        pytest.skip("too few open files are allowed")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * SOCKETS), hard))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+async def test_an_idle_socket_costs_under_100_kb(many_files, serve):
+    guard = await serve()
+    worker = psutil.Process(guard.process.pid)
+    async with AsyncExitStack() as stack:
+        await (await stack.enter_async_context(connect(guard))).ask(generate=False)
+        before = worker.memory_info().rss
+        for _ in range(SOCKETS):
+            socket = await stack.enter_async_context(connect(guard, compress=15))
+            assert (await socket.ask(generate=False)).stop == "stop"
+        each = (worker.memory_info().rss - before) / SOCKETS
+    print(f"{each / 1000:.1f} KB a socket")
+    assert each < 100_000
