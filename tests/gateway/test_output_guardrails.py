@@ -239,12 +239,15 @@ async def test_a_tail_that_outgrows_the_cap_blocks(start, upstream, api):
 @each_api
 @each_delivery
 @pytest.mark.parametrize("name", ["messages-only", "responses-only"])
-async def test_a_match_across_adjacent_text_blocks_is_blocked(start, upstream, api, stream, name):
+async def test_a_match_across_adjacent_text_blocks_is_caught(start, upstream, api, stream, name):
     """Citations cut a sentence into blocks, which clients and bridges join again."""
     guard = await start(CONFIG, guardrails="block")
-    upstream.reply(Text("Before ", WORD[:2]), Text(WORD[2:], " after."))
+    upstream.always(Text("Before ", WORD[:2]), Text(WORD[2:], " after."))
     reply = await guard.ask(api, model=name, stream=stream)
     assert (reply.stop, leaked(reply)) == ("filter", set())
+    reply = await (await guard.new_key(guardrails="mask")).ask(api, model=name, stream=stream)
+    assert (reply.stop, leaked(reply)) == ("stop", set())
+    assert reply.text == "Before [REDACTED] after."
 
 
 @each_api
