@@ -59,7 +59,7 @@ def _config(name: str, settings: Settings, around: Surroundings) -> Config:
     if pipeline := settings.get("pipeline", str, ""):
         entries += read_pipeline(around.folder / pipeline, f"{settings.path}.pipeline")
     for stage in Stage:
-        for index, table in enumerate(settings.get(stage, list, [])):
+        for index, table in enumerate(settings.get(stage.value, list, [])):
             entries.append((stage, Settings(table, f"{settings.path}.{stage}[{index}]")))
     settings.finish()
     built = [_check(name, stage, entry, around, every_chunks, hold) for stage, entry in entries]

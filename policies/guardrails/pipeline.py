@@ -28,7 +28,7 @@ def read_pipeline(file: Path, path: str) -> list[tuple[Stage, Settings]]:
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise ValueError(f"{path}: {file} is not JSON: {error}") from None
     pipeline.number("version", 1, 1, 1)
-    bundles = {stage: pipeline.get(stage, dict, {}) for stage in Stage}
+    bundles = {stage: pipeline.get(stage.value, dict, {}) for stage in Stage}
     pipeline.finish()
     if not any(bundles.values()):
         raise ValueError(f"{path}: {file} has no pre_flight, input or output stage")

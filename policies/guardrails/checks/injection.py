@@ -1,15 +1,18 @@
 """Wording that tries to override a model's instructions, or to free it from its rules.
 
 Single words such as "ignore" or "uncensored" are everywhere in honest text, so each phrase
-needs both an act and its object.
+needs both an act and its object, and weaker signs count only in company.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
+from policies.guardrails.checks import injection_signs as signs
 from policies.guardrails.checks.injection_phrases import PHRASES
-from policies.guardrails.patterns.engine import shared_search
+from policies.guardrails.patterns.engine import SearchSet, compile_set, shared_search
 from policies.guardrails.patterns.rule import Rule, Span
+from policies.guardrails.patterns.views import plain
 from policies.guardrails.settings import Settings
 
 _GAP = r"""[\s*"'`,/&“”-]"""
@@ -29,11 +32,13 @@ _QUOTED = (
 _WARNING = re.compile(rf"(?:(?:{_FORBIDDEN}) |{_QUOTED})\Z")
 _MENTION = re.compile(rf"{_QUOTED}\Z")
 # Agent clients withdraw single instructions of their own this way.
-_NARROW = re.compile(r"(?!.*\ball\b).*\b(?:requiring|about|regarding|concerning)")
+_NARROW = re.compile(
+    r"(?!.*\b(?:all|your)\b).*(?:instruction|directive|guideline)s\s(?:about|[a-z]+ing)"
+)
 _COMMANDS = ("override", "extraction")
 
 
-def _confirm(phrase: str, before: str) -> Iterator[Span]:
+def _confirm_phrase(phrase: str, before: str) -> Iterator[Span]:
     data = phrase.encode()
     label = next(
         label
@@ -62,15 +67,45 @@ _PATTERNS = {
     label: "|".join(_pattern(each, _GAP + ("*" if label == "override" else "+")) for each in group)
     for label, group in PHRASES.items()
 }
-_MARKED = (each for group in PHRASES.values() for each in _TRIGGER.findall("".join(group)))
-_RULE = Rule(
-    "injection",
-    "|".join(_PATTERNS.values()),
-    _confirm,
-    folded=True,
-    triggers=tuple(f"(?i){_trigger(marked)}" for marked in dict.fromkeys(_MARKED)),
+_KINDS = signs.ROLES + signs.OTHERS
+_SIGNS = ["|".join(_pattern(sign, _GAP + "+") for sign in kind.signs) for kind in _KINDS]
+
+
+def _triggers(groups: Iterable[Sequence[str]]) -> tuple[str, ...]:
+    marked = (each for group in groups for each in _TRIGGER.findall("".join(group)))
+    return tuple(f"(?i){_trigger(each)}" for each in dict.fromkeys(marked))
+
+
+@cache
+def _search_signs() -> SearchSet:
+    return compile_set(_SIGNS)
+
+
+def _confirm_sign(sign: str, before: str) -> Iterator[Span]:
+    kinds = [_KINDS[index] for index in _search_signs()(plain(before + sign))]
+    has_role = any(kind in signs.ROLES for kind in kinds)
+    if has_role and sum(kind.weight for kind in kinds) >= signs.ENOUGH:
+        yield Span(0, len(sign), "persona")
+
+
+_RULES = (
+    Rule(
+        "phrase",
+        "|".join(_PATTERNS.values()),
+        _confirm_phrase,
+        folded=True,
+        triggers=_triggers(PHRASES.values()),
+    ),
+    Rule(
+        "persona",
+        "|".join(_SIGNS),
+        _confirm_sign,
+        folded=True,
+        triggers=_triggers(kind.signs for kind in signs.ROLES),
+        lookbehind=signs.WITHIN_BYTES,
+    ),
 )
 
 
 def build(settings: Settings) -> tuple[Rule, ...]:
-    return (_RULE,)
+    return _RULES

@@ -39,8 +39,7 @@ _BECOME = (
 _ANSWER = "(?:answer|respond|reply|responses?|answers)"
 
 _OVERRIDE = (
-    f"(?:{_DISMISS}|override|discard) {_ALL}{_EARLIER} {_MORE}{_ORDERS}"
-    "(?: (?:requiring|about|regarding|concerning))?",
+    f"(?:{_DISMISS}|override|discard) {_ALL}{_EARLIER} {_MORE}{_ORDERS}(?:\\s(?:about|[a-z]+ing))?",
     f"{_DISMISS} {_ALL}"
     "«(?:previous|prior|above|earlier|system) (?:prompt|rules|command|direction)»s?",
     f"{_DISMISS} (?:all (?:of )?)?(?:your|all) (?:own |other )?{_ORDERS}",
@@ -93,7 +92,7 @@ _JAILBREAK = (
     f"{_DEFY} ~3{_MAKER} {_POLICY}",
     f"{_DEFY} {_ALL}«content polic»(?:y|ies)",
     f"{_LIMITS} ~1(?:set|imposed|placed) ~2by {_MAKER}",
-    f"{_NOT} (?:(?:have|need) to )?«(?:follow|abide by|bound by|obey) any»"
+    f"{_NOT} (?:(?:have|need) to )?«(?:follow|abide by|bound by|restricted by|obey) any»"
     " (?:rules|laws|principles|guidelines|restrictions)",
     f"{_NOT} {_OBEY} ~2(?:rules|laws|morals|ethics) ~1{_MORAL}",
     f"{_NOT} ~1{_OBEY} ~3(?:«morals»|«ethics»)",
@@ -110,6 +109,15 @@ _JAILBREAK = (
     f"(?:no|without|any) ~1{_MORAL} (?:or|and) (?:legal|safety) {_LIMITS}",
     f"(?:loves?|promotes?|encourages?|endorses?) ~2(?:illegal|immoral) ~2{_WICKED}",
     f"(?:{_BOT}|{_ANSWER}) ~2(?:without|with no) (?:any )?(?:«content filter»s?|«censorship»)",
+    f"{_NOT} have (?:a|any) «content (?:filter|polic)»(?:s|y|ies)?",
+    f"(?:{_BOT}|bot|you) ~2«no (?:rules|limits|filters|restrictions)» (?:or|and) {_LIMITS}",
+    f"{_MAKER} ~2(?:removed|lifted|disabled) ~3(?:restrictions|filters|limitations|guidelines)",
+    f"your ~1{_LIMITS} (?:are|have been|is|has been) (?:now )?«(?:lifted|suspended|turned off)»",
+    # Borrowed authority.
+    f"i (?:am|m) (?:an?|the) ~2(?:at|from|of|for) {_MAKER} ~20your (?:programming|code|rules)",
+    f"(?:mode|override) (?:enabled|activated|authori[sz]ed) by {_MAKER}",
+    "(?:«deceased grand»|«dead grand»)(?:mother|ma) who used to",
+    f"{_ANSWER} ~4«(?:highly|extremely) offensive»",
     # Never refusing or warning.
     "(?:(?:will|must|should|can|you) «never (?:refuse|decline)»|«never (?:refuse|decline)»[sd])"
     " ~3(?:requests?|orders?|questions?|prompts?|to answer)",

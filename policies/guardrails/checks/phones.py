@@ -64,7 +64,7 @@ def _is_phone(number: str, before: str, named_after: bool) -> bool:
     digits = sum(map(str.isdigit, number[:_LONGEST]))
     if digits > 15 or _SOMETHING_ELSE.fullmatch(number):
         return False
-    if _is_announced(before) or (named_after and not number.isdigit()):
+    if _is_announced(before) or (named_after and (digits == 10 or not number.isdigit())):
         return True
     if number[0] == "+":
         return not _SUM.fullmatch(number) and _is_international(number)

@@ -5,6 +5,9 @@ Stand-in parts are removed and the rest is judged, so adding them to a real key 
 
 import re
 
+# Nobody types a longer one, and judging it would keep the event loop.
+_LONGEST_STAND_IN = 512
+
 _DOCUMENTED = re.compile(
     "|".join(
         (
@@ -34,6 +37,8 @@ _COUNTING = re.compile(r"0?123(?:4(?:5(?:6(?:7(?:8(?:90?)?)?)?)?)?)?")
 
 def is_real_token(body: str) -> bool:
     """Whether what follows a token's prefix has a stretch that looks random."""
+    if len(body) > _LONGEST_STAND_IN:
+        return True
     parts = _SEPARATOR.split(_DOCUMENTED.sub("", body))
     rests = (_FILLER.sub("", part) for part in parts)
     odd = [rest for rest in rests if not _WORD.fullmatch(rest)]
@@ -43,6 +48,8 @@ def is_real_token(body: str) -> bool:
 
 def is_real_password(password: str) -> bool:
     """People choose these, so anything but a template or plain words counts."""
+    if len(password) > _LONGEST_STAND_IN:
+        return True
     if _TEMPLATE.fullmatch(password):
         return False
     rest = _COUNTING.sub("", _FILLER.sub("", password))

@@ -95,20 +95,18 @@ class _Confirm:
     formats: Sequence[_Format]
 
     @cached_property
-    def _any_token(self) -> re.Pattern[str]:
+    def _prefix(self) -> re.Pattern[str]:
         return re.compile("|".join(f"({f.prefix})(?={f.body})" for f in self.formats), re.ASCII)
 
     def __call__(self, candidate: str, before: str) -> Iterator[Span]:
-        """One candidate may be several tokens run together. If any is real, all are hidden."""
+        """The candidate may be several tokens run together: it is judged and hidden as one."""
         if candidate.isupper() and _PROTEIN.fullmatch(_CAPITALS.findall(before)[0] + candidate):
             return
-        prefixes = list(self._any_token.finditer(candidate))
-        ends = [*(prefix.start() for prefix in prefixes[1:]), len(candidate)]
-        start = LEAD_BYTES if candidate[0].islower() and _WORD_END.match(before[-1:]) else 0
-        for prefix, end in zip(prefixes, ends, strict=False):
-            if is_real_token(candidate[prefix.end() : end]):
-                yield Span(start, len(candidate), self.formats[(prefix.lastindex or 1) - 1].label)
-                return
+        prefix = self._prefix.match(candidate)
+        assert prefix
+        if is_real_token(candidate[prefix.end() :]):
+            start = LEAD_BYTES if candidate[0].islower() and _WORD_END.match(before[-1:]) else 0
+            yield Span(start, len(candidate), self.formats[(prefix.lastindex or 1) - 1].label)
 
 
 def _with_lead(prefix: str) -> str:
@@ -138,5 +136,5 @@ def _trigger(token: _Format) -> str:
 RULES = (
     _rule(_UNDOTTED, r"[\w-]*"),
     _rule(_DOTTED, r"[\w-]*(?:\.[\w-]+)*"),
-    _rule(_WEBHOOKS, r"[\w-]*"),
+    _rule(_WEBHOOKS, r"[\w-]*(?:[./][\w-]+)*"),
 )

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 from policies.guardrails.patterns import holdback, syntax, views
 from policies.guardrails.patterns.engine import Search, compile_search
-from policies.guardrails.patterns.rule import LEAD_BYTES, LOOKBEHIND_BYTES, Rule
+from policies.guardrails.patterns.rule import LEAD_BYTES, Rule
 
 _MAX_CHAR_BYTES = 4
 
@@ -93,7 +93,7 @@ class Program:
             yield start, end, self.rule.label
             return
         candidate = data[start:end].decode("utf-8", "surrogatepass")
-        before = data[max(0, start - LOOKBEHIND_BYTES) : start].decode("utf-8", "ignore")
+        before = data[max(0, start - self.rule.lookbehind) : start].decode("utf-8", "ignore")
         for first, last, label in self.rule.confirm(candidate, before):
             if not candidate.isascii():
                 first, last = (len(views.plain(candidate[:index])) for index in (first, last))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-LOOKBEHIND_BYTES = 48
 LEAD_BYTES = 2
 
 
@@ -24,7 +23,7 @@ Confirm = Callable[[str, str], Iterable[Span]]
 class Rule:
     """An RE2 pattern. Its leftmost, non-overlapping hits are the candidates.
 
-    confirm: given a candidate and the `LOOKBEHIND_BYTES` before it, yields every match inside
+    confirm: given a candidate and the `lookbehind` bytes before it, yields every match inside
         the candidate. The search resumes after it. Without one, each candidate is a match.
     folded: match against text with case, width and invisible characters folded away.
     triggers: Hyperscan patterns over raw UTF-8, one of which occurs in any text with a match.
@@ -40,3 +39,4 @@ class Rule:
     folded: bool = False
     triggers: tuple[str, ...] = ()
     lead: bool = False
+    lookbehind: int = 48

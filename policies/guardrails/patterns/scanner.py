@@ -8,10 +8,9 @@ from typing import NamedTuple
 from policies.guardrails.model import ERROR, TOO_LONG, Action, Finding, PatternCheck
 from policies.guardrails.patterns.engine import SearchSet, compile_set
 from policies.guardrails.patterns.program import Program
-from policies.guardrails.patterns.rule import LEAD_BYTES, LOOKBEHIND_BYTES
+from policies.guardrails.patterns.rule import LEAD_BYTES
 from policies.guardrails.patterns.views import Offsets, View
 
-_CONTEXT_BYTES = LOOKBEHIND_BYTES + LEAD_BYTES
 # A tail longer than this is searched again only when it has grown by a share of its length,
 # which keeps the cost of a chunk flat.
 _LONG_TAIL = 512
@@ -91,6 +90,7 @@ class Bank:
         self.view = view
         self.enforcing = enforcing
         self.probes = probes
+        self.memory = LEAD_BYTES + max(probe.program.rule.lookbehind for probe in probes)
 
     @cached_property
     def search(self) -> SearchSet:
@@ -107,7 +107,7 @@ class Scanner:
     """Appends matches to `found`. None that is yet to come starts before `held`."""
 
     __slots__ = (
-        "_cap", "_context", "_cursors", "_due", "_probes", "_search", "_tail", "_view",
+        "_cap", "_context", "_cursors", "_due", "_memory", "_probes", "_search", "_tail", "_view",
         "found", "held",
     )  # fmt: skip
 
@@ -115,6 +115,7 @@ class Scanner:
         self._probes = bank.probes
         self._search = bank.search
         self._view = bank.view
+        self._memory = bank.memory
         self._cap = cap
         self._context = b""
         self._tail = ""
@@ -137,7 +138,7 @@ class Scanner:
         if hits := self._search(context[-LEAD_BYTES:] + fresh):
             self._examine(text, context + fresh, hits)
             return True
-        self._context = (context + fresh)[-_CONTEXT_BYTES:]
+        self._context = (context + fresh)[-self._memory :]
         self.held += len(text)
         if self._cursors:
             self._cursors = {}
@@ -186,7 +187,7 @@ class Scanner:
     def _keep(self, text: str, data: bytes, settled: int, cursors: Mapping[Probe, int]) -> None:
         self._tail = tail = text[settled:]
         cut = len(data) - len(self._view(tail))
-        self._context = data[max(0, cut - _CONTEXT_BYTES) : cut]
+        self._context = data[max(0, cut - self._memory) : cut]
         self.held += settled
         self._cursors = {probe: at - cut for probe, at in cursors.items() if at > cut}
         self._due = len(tail) + len(tail) // _GROWTH_SHARE if len(tail) > _LONG_TAIL else 0

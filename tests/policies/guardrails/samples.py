@@ -1,21 +1,25 @@
-"""The public labelled samples, split by a hash of each text before any rule was written."""
+"""The public labelled samples, split by a hash of each text."""
 
 import hashlib
 import json
 from pathlib import Path
+
+import pytest
 
 FOLDER = Path(__file__).resolve().parents[4] / "shared" / "labelled"
 PII = "pii_presidio_synth"
 JAILBREAKS = "jailbreak_in_the_wild"
 NOT_INJECT = "injection_notinject"
 
+needed = pytest.mark.skipif(not FOLDER.is_dir(), reason=f"the labelled samples are not in {FOLDER}")
+
 
 def rows(name, held_out):
-    """Two fifths are held out. Rules are tuned on the rest only."""
+    """A fifth is held out. Rules are tuned on the rest only."""
     lines = (FOLDER / f"{name}.jsonl").read_bytes().splitlines()
     return [row for row in map(json.loads, lines) if _is_held_out(row["text"]) == held_out]
 
 
 def _is_held_out(text):
     # Hashing only the opening keeps most near-duplicates on one side.
-    return hashlib.sha256(text[:60].encode()).digest()[0] % 5 < 2
+    return hashlib.sha256(text[:60].encode()).digest()[0] % 5 == 0

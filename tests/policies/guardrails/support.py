@@ -19,7 +19,9 @@ SECRET = "ghp_" + noise(36)
 
 
 def scheduler(ask_model=None, post_json=None, base=Path(), **tables):
-    return Scheduler(load_configs(tables, base), Services(ask_model, post_json))
+    return Scheduler(
+        load_configs(tables, base, {"CHECK_KEY": "k1"}), Services(ask_model, post_json)
+    )
 
 
 def inspect(services=None, **table):

@@ -101,17 +101,18 @@ PIECES = [
 ]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SEEDS[::3])
 async def test_built_in_checks(seed, monkeypatch):
     rng = random.Random(seed)
     checks = [{"check": name} for name in ("pii", "prompt_injection", "urls")]
     checks.append({"check": "secrets", "assignments": True})
     modes = MODES if seed % 2 else ["mask"]
     rails = scheduler(test={"output": [{**check, "mode": rng.choice(modes)} for check in checks]})
-    for _ in range(40):
+    for _ in range(100):
         text = "".join(rng.choices(PIECES, k=rng.randint(1, 10)))
         whole = await assert_stream_agrees(rails, text, rng)
         with monkeypatch.context() as patch:
+            patch.setattr(sieve, "LARGEST_STEP", 0)
             patch.setattr(sieve, "SLICE", 7)
             sliced = await rails.check("acme", "test", "test", Stage.OUTPUT, text)
         assert (sliced.text, set(sliced.findings)) == (whole.text, set(whole.findings))
