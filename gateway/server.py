@@ -19,6 +19,9 @@ from providers.errors import ApiError, Fault
 from providers.sealing import Sealer
 
 BACKLOG = 4096
+# uvloop takes one connection from each listener in a turn of the loop. With a single listener,
+# the long turns of a busy worker would leave new clients waiting for many seconds.
+_ACCEPTS_A_TURN = 32
 # For streams that outlast the drain to be told so.
 _FAREWELL_SECONDS = 1.0
 _POLL_SECONDS = 0.02
@@ -73,16 +76,19 @@ async def serving(
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         url = url_of(listener)
-        site = web.SockSite(runner, listener, backlog=BACKLOG)
-        await site.start()
-        stack.push_async_callback(_drain, hub, site, runner.app[SOCKETS])
+        copies = [listener, *(listener.dup() for _ in range(_ACCEPTS_A_TURN - 1))]
+        sites = [web.SockSite(runner, copy, backlog=BACKLOG) for copy in copies]
+        for site in sites:
+            await site.start()
+        stack.push_async_callback(_drain, hub, sites, runner.app[SOCKETS])
         yield Server(hub, url)
 
 
-async def _drain(hub: Hub, site: web.BaseSite, sockets: Sockets) -> None:
+async def _drain(hub: Hub, sites: Sequence[web.BaseSite], sockets: Sockets) -> None:
     hub.draining = True
     sockets.drain()
-    await site.stop()
+    for site in sites:
+        await site.stop()
     await _until_empty((hub.pacer.live, hub.background), hub.config.server.drain_seconds)
     for request in hub.pacer.live:
         request.interrupt(ApiError(Fault.UNAVAILABLE, "Guard is restarting. Try again."))

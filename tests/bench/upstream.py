@@ -6,6 +6,7 @@ It plays the script last posted to /script, from bytes rendered beforehand.
 import asyncio
 import itertools
 import re
+import socket
 import sys
 from functools import cache
 
@@ -13,7 +14,7 @@ import orjson
 import uvloop
 
 from tests.bench.replies import MODEL, REPLIES, SERIAL, VARIANTS, Script
-from tests.bench.wire import HttpReader, chunked
+from tests.bench.wire import LISTENERS, HttpReader, chunked
 
 _APIS = {b"completions": "chat", b"messages": "messages", b"responses": "responses"}
 _STREAM = re.compile(rb'"stream": ?true')
@@ -67,8 +68,10 @@ class Provider(HttpReader):
 
 async def main(port):
     loop = asyncio.get_running_loop()
-    server = await loop.create_server(Provider, "127.0.0.1", port, backlog=8192)
-    print(f"listening on http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
+    listener = socket.create_server(("127.0.0.1", port))
+    for _ in range(LISTENERS):
+        server = await loop.create_server(Provider, sock=listener.dup(), backlog=4096)
+    print(f"listening on http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
     await server.serve_forever()
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import re
 
+# uvloop accepts one connection from each listener in a turn of its loop.
+LISTENERS = 32
 _LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 _CHUNKED = re.compile(rb"\r\ntransfer-encoding: *chunked", re.IGNORECASE)
 _LAST_CHUNK = b"\r\n0\r\n\r\n"

@@ -3,17 +3,22 @@
 import asyncio
 import gzip
 import json
+import selectors
 import signal
+import socket
 import sys
 import zlib
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cache
 
 import brotli
 import psutil
 import pytest
+import uvloop
 from yarl import URL
 
+from gateway.config import load_config
+from gateway.server import serving
 from tests.harness import cost, each_api, eventually, model, request_body
 from tests.harness_client import PATIENCE
 from tests.upstream import Text, Wire, render
@@ -181,6 +186,24 @@ async def test_a_crowd_past_the_limit_is_refused_while_the_rest_are_served(start
     assert sorted(reply.status for reply in replies) == [200] * 10 + [503] * 40
     assert await guard.balance() == 10 - 10 * cost(input=10, output=5)
     assert (await guard.ask("chat")).text == "Done."
+
+
+def test_a_busy_worker_takes_many_new_connections_in_each_turn_of_its_loop(tmp_path):
+    config = load_config(None, {"GUARD_DATABASE": f"sqlite:///{tmp_path}/guard.db"})
+
+    async def answered_after(turns):
+        async with serving(config, port=0) as server, AsyncExitStack() as stack:
+            address = "127.0.0.1", URL(server.url).port
+            clients = [stack.enter_context(socket.create_connection(address)) for _ in range(100)]
+            with selectors.DefaultSelector() as selector:
+                for client in clients:
+                    client.sendall(b"GET /healthz HTTP/1.1\r\nHost: guard\r\n\r\n")
+                    selector.register(client, selectors.EVENT_READ)
+                for _ in range(turns):
+                    await asyncio.sleep(0)
+                return len(selector.select(0))
+
+    assert uvloop.run(answered_after(50)) == 100
 
 
 async def test_bodies_share_one_budget_which_a_leaving_client_gives_back(start):

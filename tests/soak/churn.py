@@ -66,7 +66,7 @@ async def churn(lab, seconds, rate):
     yield f"{len(errors)} errors logged {errors[:3] or ''}", not errors
     debits = (balance - await guard.balance()) / cost(input=10, output=5)
     paid = debits % 1 == 0 and debits >= tally.whole
-    yield f"{debits:,} debits, for {tally.whole:,} replies read whole and others abandoned", paid
+    yield f"{debits:,f} debits, for {tally.whole:,} replies read whole and others abandoned", paid
     ledger = await Ledger.open(guard.database, lab.folder / "spool")
     lab.push_async_callback(ledger.close)
     holds, verdict = (await ledger.reports.holds())["count"], await ledger.verify()

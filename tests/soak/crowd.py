@@ -33,7 +33,7 @@ async def crowd(lab, streams):
     growth = f"from {idle_mb:.0f} MB to {max(memory):.0f} MB"
     yield f"memory rose {growth}: {each_kb:.0f} KB a stream", each_kb < MOST_KB_EACH
     debits = (balance - await guard.balance()) / REPLY_COST
-    yield f"{debits:,} debits", debits == streams
+    yield f"{debits:,f} debits", debits == streams
 
 
 async def _play(upstream, guard, script, streams, each_second):

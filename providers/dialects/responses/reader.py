@@ -1,5 +1,6 @@
 """Responses events to neutral events."""
 
+import operator
 import secrets
 import time
 from collections import Counter
@@ -70,7 +71,9 @@ class ResponsesReader(Reader):
             # llama.cpp leaves this out when its first token is half a character.
             known = payload.get("response") or {}
             opening = {name: known[name] for name in ("id", "model") if name in known}
-            self._supply({"type": "response.created", "response": opening | {"status": "in_progress"}})
+            self._supply(
+                {"type": "response.created", "response": opening | {"status": "in_progress"}}
+            )
         if self._complete(payload, kind):
             frame.raw = sse.encode(payload, name)
         if kind in _TERMINAL:
@@ -93,7 +96,7 @@ class ResponsesReader(Reader):
     def _complete(self, payload: Json, kind: str) -> bool:
         """Adds the positions that llama.cpp leaves out, without which SDK helpers crash."""
         if "sequence_number" in payload or not kind.startswith("response."):
-            self._sequence = payload.get("sequence_number", self._sequence)
+            self._sequence = operator.index(payload.get("sequence_number", self._sequence))
             return False
         size = len(payload)
         if (response := payload.get("response")) is not None:
