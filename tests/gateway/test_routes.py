@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.fake_cursor import FakeCursor
 from tests.harness import PROVIDER_KEY, SECRET, each_api, each_delivery, model, provider, user
 from tests.upstream import Json
 
@@ -181,3 +182,14 @@ async def test_open_access_takes_any_key_but_no_request_a_web_page_could_forge(s
     assert (await guard.ask("chat")).status == 200
     for forged in ({"origin": "https://example.com"}, {"host": "example.com"}):
         assert (await guard.ask("chat", headers=forged)).status == 403
+
+
+async def test_an_effort_reaches_grok_but_not_composer(start, upstream):
+    async with FakeCursor() as cursor:
+        providers = {"xai": provider("grok"), "cursor": provider("composer", base_url=cursor.url)}
+        guard = await start({"providers": providers})
+        await guard.ask("chat", model="cursor-grok-4.6-low")
+        assert upstream.last.body["reasoning_effort"] == "low"
+        reply = await guard.ask("chat", model="composer-2.5", reasoning_effort="xhigh")
+        assert (reply.stop, bool(cursor.calls)) == ("stop", True)
+        assert "xhigh" not in str(cursor.calls)
