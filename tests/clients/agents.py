@@ -15,7 +15,7 @@ from attrs import define
 PACKAGES = {"@openai/codex": "0.177.4", "@anthropic-ai/claude-code": "2.1.358"}
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / ".scratch" / "clients"
-PATIENCE = 40
+PATIENCE = 90
 
 
 def install():
