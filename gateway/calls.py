@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping
 
@@ -67,6 +68,7 @@ class HttpCall(Call):
         self._upstream = upstream
         self._request: tuple[str, Mapping[str, str], bytes] | None = url, headers, body
         self._streamed = streamed
+        self._limit = MAX_STREAM_BYTES if streamed else MAX_BODY_BYTES
         self._secrets = secrets
         self._response: aiohttp.ClientResponse | None = None
         self._opening: asyncio.Task[Mapping[str, str]] | None = None
@@ -108,9 +110,12 @@ class HttpCall(Call):
         except (aiohttp.ClientError, OSError, RuntimeError):
             self._end(_ended_early())
             return []
-        if content.total_bytes > (MAX_STREAM_BYTES if self._streamed else MAX_BODY_BYTES):
-            self._end(ApiError(Fault.UPSTREAM, "The provider's reply is too large."))
-            return []
+        if content.total_bytes > self._limit:
+            self.error = ApiError(Fault.TOO_LARGE, "The reply is too large. Ask for less.")
+            # A stream can still be read for its usage, since that keeps none of it.
+            self._limit, reader.ended = sys.maxsize, not self._streamed
+            reader.feed(data if self._streamed else b"")
+            raise self.error
         if not self._streamed:
             self._whole += data
             frames = reader.feed_whole(bytes(self._whole)) if content.at_eof() else []

@@ -10,8 +10,8 @@ from gateway.config import Model
 from gateway.exchange import Exchange
 from gateway.limits import take_turn
 from gateway.passages import encode_body, headers_for, native_body, passed_headers
-from gateway.plan import Plan, find_model, inspection_for, make_plan, unknown_config
-from gateway.screening import screen
+from gateway.plan import Plan, find_model, unknown_config
+from gateway.screening import plan_free_request
 from gateway.transports.http import HttpSink
 from gateway.upstream import read_body, refusal
 from gateway.visits import Visit
@@ -73,14 +73,9 @@ async def count_tokens(visit: Visit) -> web.Response:
     hub = visit.hub
     with Body(hub) as body:
         request = await body.read(visit.request)
-        inspection = inspection_for(hub, visit.caller, request)
-        try:
-            plan = await make_plan(hub, visit.caller, request, body.size)
-            visit.record.model = plan.model.name
-            await take_turn(hub.ledger, visit.caller, visit.headers)
-            await screen(hub, plan, inspection, visit.record)
-        finally:
-            hub.finish_inspection(inspection, visit.record)
+        plan = await plan_free_request(
+            hub, visit.caller, visit.record, visit.headers, request, body.size
+        )
         if counted := await _providers_count(visit, plan):
             return visit.json(counted)
     visit.headers["x-guard-estimated"] = "true"
@@ -105,7 +100,7 @@ async def _providers_count(visit: Visit, plan: Plan) -> Json | None:
             if response.status in (404, 405, 501):
                 return None
             if response.status != 200:
-                raise await refusal(response, (route.api_key,))
+                raise await refusal(response, (route.api_key, plan.prompt_text))
             counted = orjson.loads(await read_body(response, 1 << 16))
     except (TimeoutError, ValueError):
         return None

@@ -9,6 +9,8 @@ from providers.edits import rewrite, split_run
 from providers.events import Aside, Close, Delta, Frame, Kind, Open, Part, Start
 from providers.texts import unescaped
 
+_NOTES = Part(Kind.OTHER)
+
 
 @define(eq=False)
 class _Lane:
@@ -41,6 +43,7 @@ class Gate:
         self._released: dict[Part, list[str]] = {}
         self._masked_parts: set[Part] = set()
         self._masked_asides: set[int] = set()
+        self._noted: set[str] = set()
         self._last_aside = ("", "")
 
     def push(self, frames: list[Frame]) -> list[Frame]:
@@ -139,6 +142,19 @@ class Gate:
         if self._last_aside[1] != aside.text:
             aside.text = self._last_aside[1]
             self._masked_asides.add(id(frame))
+        if self._watch.has_slow_checks and aside.maskable and not aside.repeats:
+            self._show_to_slow_checks(aside.text, frame)
+
+    def _show_to_slow_checks(self, text: str, frame: Frame) -> None:
+        """They read channels, so each new aside joins its frame as a line of one more part."""
+        if text in self._noted:
+            return
+        if not self._noted:
+            self._lanes[_NOTES] = _Lane(self._watch.channel(True))
+            self._released[_NOTES] = []
+        self._noted.add(text)
+        assert isinstance(frame.events, list)
+        frame.events.append(Delta(_NOTES, text + "\n"))
 
     def _is_cleared(self, frame: Frame) -> bool:
         needed: dict[_Lane, int] = {}

@@ -38,7 +38,7 @@ async def ask_model(hub: "Hub", name: str, system: str, text: str) -> str:
 
 
 async def _ask(hub: "Hub", plan: Plan, route: Route) -> str:
-    passage = passage_for(hub, plan, route)
+    passage = await passage_for(hub, plan, route)
     call = await passage.call(min(MAX_VERDICT_TOKENS, plan.max_output))
     try:
         await call.open()

@@ -42,11 +42,11 @@ class Ownership:
             message = f"A request may name at most {MAX_REFERENCES} ids and reasoning blocks."
             raise ApiError(Fault.INVALID, message)
         history = History(routes)
-        unknown = [name for name in intake.reasoning if (tenant, name) not in self._issuers]
+        unknown = [name for name, _ in intake.reasoning if (tenant, name) not in self._issuers]
         wanted = [name for name in (*intake.references, *unknown) if _is_storable(name)]
         owned = await self._ledger.owned(tenant, wanted) if wanted else {}
         self._pin_to_references(history, intake, owned)
-        for name, block in intake.reasoning.items():
+        for name, block in intake.reasoning:
             issuer = owned[name].target if name in owned else self._issuers.get((tenant, name))
             if issuer:
                 self._remember(tenant, name, issuer)
@@ -71,7 +71,7 @@ class Ownership:
                 )
             account = owned[reference].target
             history.routes = [route for route in history.routes if route.account == account]
-            history.stored_tokens = max(history.stored_tokens, owned[reference].tokens)
+            history.stored_tokens += owned[reference].tokens
             if not history.routes:
                 raise invalid(field, "is kept by a provider that does not serve this model")
 

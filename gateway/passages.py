@@ -3,21 +3,22 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import orjson
 
 from gateway.calls import Call, HttpCall, LocalCall
 from gateway.config import Route
-from gateway.plan import Plan
+from gateway.plan import Plan, without_stalling
 from policies.ledger import LedgerUnavailable
 from providers import echo, sealing
-from providers.bridge import Bridge
+from providers.bridge import MAX_RECALLED, Bridge
 from providers.dialects.messages import hiding
 from providers.dialects.reading import MALFORMED, unreadable_reply
 from providers.dialects.table import CHAT, DIALECTS, MESSAGES, Dialect
 from providers.dialects.writing import Writer
-from providers.errors import ApiError, invalid
+from providers.errors import ApiError, Fault, invalid
 from providers.events import Finish, Frame, Json, Meters, Progress, Stop
 from providers.request import LocalCall as LocalSettings
 from providers.rules import conform
@@ -30,11 +31,18 @@ _MESSAGES_VERSION = {"anthropic-version": "2023-06-01"}
 
 
 class Passage(ABC):
+    # Of the kept reasoning that goes back to the provider, and is billed as input.
+    recalled_bytes = 0
+
     def __init__(self, hub: "Hub", plan: Plan, route: Route) -> None:
-        self._hub, self._plan, self._route = hub, plan, route
+        self._hub, self._plan, self.route = hub, plan, route
+        self.streamed = plan.streamed
         self._tenant = plan.caller.key.tenant
         self.writer = self._new_writer()
         self.dropped = list(plan.dropped)
+
+    @abstractmethod
+    async def prepare(self) -> None: ...
 
     @abstractmethod
     async def call(self, cap: int | None) -> Call:
@@ -48,7 +56,7 @@ class Passage(ABC):
         """The ending of a reply that passed. It may be sent once the reply is settled."""
 
     def blocked(self, error: ApiError, usage: Meters | None) -> bytes:
-        if self._plan.streamed:
+        if self.streamed:
             return self.writer.block(error, usage)
         writer = self._new_writer()
         writer.block(error, usage)
@@ -57,11 +65,13 @@ class Passage(ABC):
     def _new_writer(self) -> Writer:
         caller = self._plan.caller
         return caller.dialect.writer(
-            self._plan.request, caller.manner, self._route.vendor.chat_usage
+            self._plan.request, caller.manner, self.route.vendor.chat_usage
         )
 
     async def _recall(self, names: list[str]) -> Mapping[str, bytes]:
-        return await self._hub.ledger.recall(self._tenant, names) if names else {}
+        recalled = await self._hub.ledger.recall(self._tenant, names[-MAX_RECALLED:])
+        self.recalled_bytes = sum(map(len, recalled.values()))
+        return recalled
 
     async def _keep(self, values: Mapping[str, bytes]) -> None:
         # The reply is good and must be paid for, even if its reasoning cannot be stored.
@@ -69,11 +79,10 @@ class Passage(ABC):
             await self._hub.ledger.keep(self._tenant, values, KEEP_REASONING_SECONDS)
 
     def _http(self, dialect: Dialect, body: Json, headers: Mapping[str, str]) -> HttpCall:
-        route, streamed = self._route, body.get("stream") is True
+        route, streamed = self.route, body.get("stream") is True
         self.dropped += conform(body, dialect.api, route.rules, route.effort)
         if streamed and dialect is CHAT:
             body["stream_options"] = {**(body.get("stream_options") or {}), "include_usage": True}
-        prompt = self._hub.config.prompts.get(self._plan.caller.key.prompt or "")
         return HttpCall(
             self._hub.upstream,
             route.urls[dialect.api],
@@ -81,7 +90,7 @@ class Passage(ABC):
             encode_body(body),
             dialect.reader(self._plan.intake.choices),
             streamed=streamed,
-            secrets=(route.api_key, prompt.text) if prompt else (route.api_key,),
+            secrets=(route.api_key, self._plan.prompt_text),
         )
 
 
@@ -89,27 +98,30 @@ class Native(Passage):
     _hider: hiding.ThinkingHider | None = None
     _whole: Frame | None = None
 
-    async def call(self, cap: int | None) -> Call:
-        plan, route, dialect = self._plan, self._route, self._plan.caller.dialect
-        body = native_body(self._hub, plan, route)
-        if cap or (dialect is MESSAGES and not plan.intake.cap):
-            dialect.set_cap(body, cap or plan.max_output, route.rules.cap_field)
-        if plan.hides_reasoning and dialect is MESSAGES:
+    async def prepare(self) -> None:
+        plan = self._plan
+        self._body = native_body(self._hub, plan, self.route)
+        if plan.hides_reasoning and plan.caller.dialect is MESSAGES:
             self._hider = hiding.ThinkingHider()
-            await self._put_thinking_back(body)
-        return self._http(dialect, body, passed_headers(plan))
+            await self._put_thinking_back(self._body)
+
+    async def call(self, cap: int | None) -> Call:
+        plan, dialect = self._plan, self._plan.caller.dialect
+        if cap or (dialect is MESSAGES and not plan.intake.cap):
+            dialect.set_cap(self._body, cap or plan.max_output, self.route.rules.cap_field)
+        return self._http(dialect, self._body, passed_headers(plan))
 
     async def _put_thinking_back(self, body: Json) -> None:
         recalled = await self._recall([f"hidden:{c}" for c in hiding.calls_lacking_thinking(body)])
         kept = {}
         for name, sealed in recalled.items():
             reasoning = self._hub.sealer.open(sealed.decode(), self._tenant)
-            if reasoning and reasoning.issuer == self._route.name:
+            if reasoning and reasoning.issuer == self.route.name:
                 kept[name.removeprefix("hidden:")] = reasoning.items
         hiding.put_back(body, kept)
 
     def render(self, frames: list[Frame]) -> bytes:
-        if not self._plan.streamed:
+        if not self.streamed:
             self._whole = frames[0] if frames else self._whole
             return b""
         try:
@@ -128,28 +140,31 @@ class Native(Passage):
             if self._whole:
                 self._hider.filter_whole(self._whole)
             for call_id, hidden in self._hider.kept().items():
-                reasoning = sealing.Reasoning(self._route.name, MESSAGES.api, hidden)
+                reasoning = sealing.Reasoning(self.route.name, MESSAGES.api, hidden)
                 sealed = self._hub.sealer.seal(reasoning, self._tenant)
                 await self._keep({f"hidden:{call_id}": sealed.encode()})
         return self.writer.relay_whole(self._whole) if self._whole else self.writer.end()
 
 
 class Bridged(Passage):
-    def __init__(self, hub: "Hub", plan: Plan, route: Route) -> None:
-        super().__init__(hub, plan, route)
+    async def prepare(self) -> None:
+        plan, route = self._plan, self.route
         self._upstream = next(iter(route.urls), None)
-        self._bridge = Bridge(
+        build = partial(
+            Bridge,
             plan.intake.body,
             plan.caller.dialect.api,
             self._upstream,
             model=route.model,
             rules=route.rules,
-            sealer=hub.sealer,
+            sealer=self._hub.sealer,
             scope=self._tenant,
             issuer=route.name,
             max_output=plan.max_output,
             show_reasoning=not plan.hides_reasoning,
         )
+        self._bridge = await without_stalling(plan.size, build)
+        self._recalled = await self._recall(self._bridge.wanted)
 
     async def call(self, cap: int | None) -> Call:
         bridge = self._bridge
@@ -158,12 +173,12 @@ class Bridged(Passage):
             return self._local(cap)
         if cap:
             bridge.request.max_output = cap
-        body = bridge.encode(await self._recall(bridge.wanted))
+        body = await without_stalling(self._plan.size, partial(bridge.encode, self._recalled))
         self.dropped += bridge.dropped
         return self._http(DIALECTS[self._upstream], body, bridge.headers)
 
     def _local(self, cap: int | None) -> Call:
-        route, generate = self._route, echo.generate
+        route, generate = self.route, echo.generate
         if route.kind == "composer":
             from providers.composer import generate
         most = cap or self._plan.max_output
@@ -176,22 +191,26 @@ class Bridged(Passage):
 
     async def conclude(self, progress: Progress) -> bytes:
         assert progress.stop
+        if progress.stop is Stop.FAILED:
+            raise ApiError(Fault.UPSTREAM, "The provider could not finish its reply. Try again.")
         rest, finish = self._bridge.finish(
             Finish(progress.stop, progress.usage, progress.stop_sequence)
         )
         if self._bridge.kept:
             await self._keep(self._bridge.kept)
         ending = self.writer.write(rest) + self.writer.finish(finish)
-        return ending if self._plan.streamed else orjson.dumps(self.writer.whole())
+        return ending if self.streamed else orjson.dumps(self.writer.whole())
 
     def blocked(self, error: ApiError, usage: Meters | None) -> bytes:
         rest, _ = self._bridge.finish(Finish(Stop.FILTER))
-        closes = self.writer.write(rest) if self._plan.streamed else b""
+        closes = self.writer.write(rest) if self.streamed else b""
         return closes + super().blocked(error, usage)
 
 
-def passage_for(hub: "Hub", plan: Plan, route: Route) -> Passage:
-    return (Native if plan.caller.dialect.api in route.urls else Bridged)(hub, plan, route)
+async def passage_for(hub: "Hub", plan: Plan, route: Route) -> Passage:
+    passage = (Native if plan.caller.dialect.api in route.urls else Bridged)(hub, plan, route)
+    await passage.prepare()
+    return passage
 
 
 def native_body(hub: "Hub", plan: Plan, route: Route) -> Json:

@@ -1,9 +1,11 @@
 """Turns a caller's body into a plan: which model, which routes, and what is sent."""
 
+import asyncio
 import hashlib
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from attrs import Factory, define
 
@@ -22,8 +24,10 @@ from providers.sealing import issuers
 if TYPE_CHECKING:
     from gateway.hub import Hub
 
+T = TypeVar("T")
 # Providers cache no prompt shorter than about this.
 _CACHEABLE_BYTES = 4096
+_LARGE_BYTES = 1 << 20
 # Claude Code asks for some models by date. Each Claude model has only one snapshot.
 _CLAUDE_SNAPSHOT = re.compile(r"^(claude-[\w-]{1,40})-\d{8}$")
 _SESSION_HEADERS = ("x-claude-code-session-id", "session-id")
@@ -38,6 +42,7 @@ class Plan:
     intake: Intake
     size: int
     history: History
+    prompt_text: str = ""
     hides_reasoning: bool = False
     dropped: list[str] = Factory(list)
     # Of the other models that the reply may consult.
@@ -53,6 +58,12 @@ class Plan:
         if cap is None or not self.model.takes_output_cap:
             return most
         return min(cap, most) if self.model.knows_max_output else cap
+
+    @property
+    def clamped_cap(self) -> int | None:
+        """The model's maximum, if the request asks for more."""
+        most = self.max_output
+        return most if (self.intake.cap or 0) > most else None
 
     def quote(self, request_id: str) -> Quote:
         intake, routes = self.intake, self.history.routes
@@ -135,21 +146,26 @@ async def make_plan(hub: "Hub", caller: Caller, request: Json, size: int) -> Pla
     model = find_model(config, key, caller.prefix, field(request, "model", str, required=True))
     field(request, "stream", bool)
     routes = _routes_under(caller, model)
-    body, hides_reasoning = request, False
-    if key.prompt:
-        prompt = config.prompts.get(key.prompt)
-        if prompt is None:
-            raise _gone("server prompt", key.prompt)
-        body, hides_reasoning = dialect.with_prompt(request, prompt.text), not prompt.show_reasoning
+    body, prompt = request, config.prompts.get(key.prompt) if key.prompt else None
+    if prompt:
+        body = dialect.with_prompt(request, prompt.text)
         size += len(prompt.text.encode())
-    plan = Plan(
-        caller, model, request, dialect.intake(body), size, History(routes), hides_reasoning
-    )
+    elif key.prompt:
+        raise _gone("server prompt", key.prompt)
+    intake = await without_stalling(size, partial(dialect.intake, body))
+    plan = Plan(caller, model, request, intake, size, History(routes))
+    if prompt:
+        plan.prompt_text, plan.hides_reasoning = prompt.text, not prompt.show_reasoning
     if plan.intake.features or plan.intake.other_models:
         plan.history.routes = _routes_with_prices(config, plan)
     if plan.intake.references or plan.intake.reasoning:
         await _follow_history(hub, plan)
     return plan
+
+
+async def without_stalling(size: int, work: Callable[[], T]) -> T:
+    """Walks a large body in a thread, which lets the event loop run every few milliseconds."""
+    return await asyncio.to_thread(work) if size > _LARGE_BYTES else work()
 
 
 def _routes_under(caller: Caller, model: Model) -> Sequence[Route]:
@@ -168,11 +184,10 @@ def _routes_under(caller: Caller, model: Model) -> Sequence[Route]:
 def _routes_with_prices(config: Config, plan: Plan) -> list[Route]:
     """Whatever changes the provider's price is priced or refused."""
     intake, api = plan.intake, plan.caller.dialect.api
-    if unpriced_models := intake.other_models - config.prices.keys():
-        raise invalid(
-            "tools", f"names a model that has no price here: {min(unpriced_models)[:100]}"
-        )
-
+    allowed = plan.caller.key.models
+    for name in intake.other_models:
+        if name not in config.prices or (allowed is not None and name not in allowed):
+            raise invalid("tools", f"names a model that this key cannot use: {name[:100]!r}")
     plan.other_prices = [config.prices[name] for name in intake.other_models]
 
     def unpriced(route: Route) -> list[str]:
@@ -184,10 +199,11 @@ def _routes_with_prices(config: Config, plan: Plan) -> list[Route]:
         return routes
     missing = unpriced(plan.history.routes[0])
     if plan.caller.prefix.drops_unpriced_search and "web_search" in missing:
-        intake.features.remove("web_search")
         tools = intake.body.get("tools") or ()
-        intake.body["tools"] = [tool for tool in tools if not tool["type"].startswith("web_search")]
-        if len(intake.body["tools"]) < len(tools):
+        kept = [tool for tool in tools if not tool["type"].startswith("web_search")]
+        if len(kept) < len(tools):
+            intake.body["tools"] = kept
+            plan.intake = plan.caller.dialect.intake(intake.body)
             plan.dropped.append("web_search")
             return _routes_with_prices(config, plan)
     raise ApiError(
@@ -200,7 +216,7 @@ def _routes_with_prices(config: Config, plan: Plan) -> list[Route]:
 def _field_of(feature: str) -> str:
     flag, _, value = feature.partition(":")
     fields = {"tier": "service_tier", "geo": "inference_geo"}
-    return f"`{fields.get(flag, flag)}` {value[:40]}".rstrip()
+    return f"`{fields.get(flag, flag)[:40]}` {value[:40]}".rstrip()
 
 
 async def _follow_history(hub: "Hub", plan: Plan) -> None:

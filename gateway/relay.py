@@ -13,23 +13,16 @@ from providers.events import Frame
 
 
 class Relay:
+    has_fallback = False
+
     def __init__(
-        self,
-        call: Call,
-        passage: Passage,
-        sink: Sink,
-        record: Record,
-        watch: OutputWatch | None,
-        *,
-        streamed: bool,
-        has_fallback: bool,
+        self, call: Call, passage: Passage, sink: Sink, record: Record, watch: OutputWatch | None
     ) -> None:
         self._call, self._passage, self._sink, self._record = call, passage, sink, record
-        self._streamed = streamed
-        self._has_fallback = has_fallback
+        self._streamed = passage.streamed
         self._watch, self._gate = watch, watch and Gate(watch)
         # Frames that say nothing yet. While they are unsent, a failure is still an HTTP error.
-        self.unsent = b""
+        self._unsent = b""
         self.heard_at = self.spoke_at = time.monotonic()
         self.heard_any = False
 
@@ -63,13 +56,23 @@ class Relay:
                 await self._sink.send(data)
 
     async def heartbeat(self) -> None:
-        data, self.unsent = self.unsent + self._passage.writer.heartbeat(), b""
-        await self._sink.send(data)
+        if self._streamed:
+            data, self._unsent = self._unsent + self._passage.writer.heartbeat(), b""
+            await self._sink.send(data)
 
-    def remainder(self) -> bytes:
+    async def ending(self) -> bytes:
+        return self._unsent + await self._passage.conclude(self._call.progress)
+
+    def blocked_ending(self, error: ApiError) -> bytes:
+        return self._remainder() + self._passage.blocked(error, self._call.progress.usage)
+
+    def failed_ending(self, error: ApiError) -> bytes:
+        return self._remainder() + self._passage.writer.fail(error)
+
+    def _remainder(self) -> bytes:
         """What may still be sent of a reply that stops short."""
         rest = self._passage.render(self._gate.cut()) if self._gate else b""
-        return self.unsent + rest if self._streamed else b""
+        return self._unsent + rest if self._streamed else b""
 
     def vet(self, error: ApiError) -> None:
         """A provider's own message can quote the output that it failed on."""
@@ -90,11 +93,11 @@ class Relay:
     def _opening(self, data: bytes) -> bytes:
         if not self._streamed:
             return b""
-        data, self.unsent = self.unsent + data, b""
+        data, self._unsent = self._unsent + data, b""
         if data and self._call.progress.characters:
             self._record.first_token_seconds = self._record.seconds
         elif not self._sink.started and (
-            self._has_fallback or self._call.error or b"data:" not in data
+            self.has_fallback or self._call.error or b"data:" not in data
         ):
-            data, self.unsent = b"", data
+            data, self._unsent = b"", data
         return data

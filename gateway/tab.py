@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # Usage follows a finish at once, so a longer wait would gain nothing.
 USAGE_WAIT_SECONDS = 2.0
-# For the estimate of a reply that was abandoned before any of it was seen.
+# For the estimate: a model can write for minutes, reasoning or unstreamed, and show nothing.
 _UNSEEN_TOKENS_PER_SECOND = 50
 
 
@@ -50,20 +50,25 @@ class Tab:
         record, call = self._record, self.call
         if error:
             record.note(error)
-        if call and record.outcome in ("cancelled", "blocked") and self._is_worth_reading(call):
+        if call and (patience := self._patience_for_usage(call)) != 0:
             record.holders += 1
-            self._hub.spawn(self._read_on(call))
+            self._hub.spawn(self._read_on(call, patience))
         else:
             await self._resolve()
 
-    def _is_worth_reading(self, call: Call) -> bool:
+    def _patience_for_usage(self, call: Call) -> float | None:
+        """How long to read on from a reply that was stopped by the tenant's own doing."""
         progress = call.progress
-        usage_to_come = not progress.ended and progress.usage is None
-        return usage_to_come and (self.hold.past_allowance or progress.stop is not None)
+        if progress.ended or progress.usage is not None:
+            return 0
+        abandoned = self._record.outcome in ("cancelled", "blocked")
+        outgrown = call.error is not None
+        if outgrown or (abandoned and self.hold.past_allowance):
+            return None
+        return USAGE_WAIT_SECONDS if abandoned and progress.stop else 0
 
-    async def _read_on(self, call: Call) -> None:
+    async def _read_on(self, call: Call, patience: float | None) -> None:
         """So that hanging up is no way to generate for free. The client does not wait for this."""
-        patience = None if self.hold.past_allowance else USAGE_WAIT_SECONDS
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(patience):
@@ -100,6 +105,7 @@ class Tab:
         if call is None or (call.error and not call.progress.characters):
             return 0
         unseen = int(self._record.seconds * _UNSEEN_TOKENS_PER_SECOND)
-        output = call.progress.characters // 4 or min(unseen, self._plan.max_output)
+        unseen = min(unseen, self._plan.max_output) * self._plan.intake.choices
+        output = max(call.progress.characters // 4, unseen)
         tokens = self._plan.intake.input_estimate() + self._plan.history.stored_tokens
         return self._route.price.cost({"input": tokens, "output": output}, self._prices)

@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextvars import ContextVar
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -91,7 +91,7 @@ async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
     return bytes(body)
 
 
-async def refusal(response: aiohttp.ClientResponse, secrets: Iterable[str]) -> ApiError:
+async def refusal(response: aiohttp.ClientResponse, secrets: Collection[str]) -> ApiError:
     try:
         body = orjson.loads(await read_body(response, _MAX_ERROR_BYTES))
     except ValueError:

@@ -40,6 +40,7 @@ class Stop(Enum):
     CONTEXT = auto()
     FILTER = auto()
     PAUSE = auto()
+    FAILED = auto()  # a stop reason that admits a failure, which other APIs have no word for
 
 
 @define(eq=False)

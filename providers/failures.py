@@ -1,10 +1,11 @@
 """What a provider's error means, in words that are safe to show a tenant."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from providers.errors import ApiError, Fault
 from providers.events import Json
+from providers.texts import unescaped
 
 MAX_MESSAGE_CHARACTERS = 1000
 
@@ -22,11 +23,12 @@ _ACCOUNT_CODES = {
     "invalid_authentication_error",
     "permission_error",
 }
-_ACCOUNT_WORDS = re.compile(
-    r"credit balance|insufficient balance|available credits|any credits|spending limit"
-    r"|(?:incorrect|invalid) (?:x-)?api[ -]key|specified api usage limits",
-    re.IGNORECASE,
+# From the start of the message, since a 400 can also quote words that the tenant chose.
+_ACCOUNT_400 = re.compile(
+    r"Your credit balance is too low|Incorrect API key provided"
+    r"|You have reached your specified \w* ?API usage limits"
 )
+_ACCOUNT_429 = re.compile(r"insufficient balance|available credits|spending limit", re.IGNORECASE)
 _RATE_CODES = {
     "1302",
     "1305",
@@ -49,11 +51,13 @@ _ACCOUNT_NAMES = re.compile(
     r"|(?:(?<=\baccount )|(?<=\bteam )|(?<=\borganization )|(?<=\bworkspace )|(?<=\bproject ))\S+",
     re.IGNORECASE,
 )
+_WORD = re.compile(r"\w+")
+_QUOTE_WORDS = 4
 _PLAIN_NAME = re.compile(r"[\w.\[\]-]{1,100}", re.ASCII)
 
 
 def explain(
-    status: int, body: Json, secrets: Iterable[str], retry_after: float | None = None
+    status: int, body: Json, secrets: Collection[str], retry_after: float | None = None
 ) -> ApiError:
     """`status` is 200 for an error inside a reply. Only a 400's own message is passed on."""
     error = body["error"] if isinstance(body.get("error"), dict) else body
@@ -61,7 +65,8 @@ def explain(
     message = said if isinstance(said, str) else ""
     codes = {str(error.get("code")), str(error.get("type"))}
 
-    if status in (401, 402, 403) or codes & _ACCOUNT_CODES or _ACCOUNT_WORDS.search(message):
+    says_so = _ACCOUNT_429.search(message) if status == 429 else _ACCOUNT_400.match(message)
+    if status in (401, 402, 403) or codes & _ACCOUNT_CODES or says_so:
         return ApiError(
             Fault.UPSTREAM_ACCOUNT,
             "The provider refused this gateway's account: its credential or its balance. "
@@ -104,13 +109,24 @@ def _provider_failed(status: int, retry_after: float | None) -> ApiError:
     )
 
 
-def _redacted(message: str, secrets: Iterable[str]) -> str:
+def _redacted(message: str, secrets: Collection[str]) -> str:
     for secret in filter(None, secrets):
         message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "[hidden]", message)
     if len(message) > MAX_MESSAGE_CHARACTERS:
         # Half a word could be the half of a secret that no check knows.
         message = message[:MAX_MESSAGE_CHARACTERS].rpartition(" ")[0]
+    if any(_quotes(message, secret) for secret in secrets):
+        return "The provider refused the request. Its message quoted the server prompt."
     return _ACCOUNT_NAMES.sub("[hidden]", message)
+
+
+def _quotes(message: str, secret: str) -> bool:
+    """Whether a run of words is shared, however the provider escaped or cut them."""
+    said, hidden = _WORD.findall(unescaped(message)), _WORD.findall(secret)
+    size = min(len(hidden), _QUOTE_WORDS)
+    text = f" {' '.join(hidden)} "
+    runs = (" ".join(said[at : at + size]) for at in range(len(said) - size + 1))
+    return size > 1 and any(f" {run} " in text for run in runs)
 
 
 def _plain(value: object) -> str | None:

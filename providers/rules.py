@@ -19,6 +19,8 @@ MIN_THINKING_BUDGET = 1024
 class Rules:
     # The Chat field for the output cap. A server that does not know the other one ignores it.
     cap_field: str = "max_tokens"
+    # Whether it is known to ignore `max_completion_tokens`, and so to write past its hold.
+    only_max_tokens: bool = False
     # Fields that draw a 400 and only tune sampling, so they are dropped.
     fixed: tuple[str, ...] = ()
     # Whether sampling settings draw a 400 unless the effort is `none`.
@@ -124,7 +126,7 @@ _ROWS: tuple[tuple[str, str, dict[str, Any]], ...] = (
     ),
     # GLM takes a temperature up to 1, one stop string, and JSON mode without a schema.
     ("glm", "", {"max_temperature": 1, "max_stops": 1, "chat_json_schema": False}),
-    ("glm", "", {"chat_documents": False}),
+    ("glm", "", {"chat_documents": False, "only_max_tokens": True}),
     # From 5.3 on, disabled thinking draws error 1210.
     ("glm", r"glm-5\.[3-9]", {"efforts": ("low", "high", "max"), "least_thinking": ""}),
     ("grok", "", {"late_system": True, "chat_documents": False}),
@@ -233,6 +235,8 @@ def _forces_a_tool(choice: object) -> bool:
 
 
 def _fit_chat(body: Json, rules: Rules) -> None:
+    if rules.only_max_tokens and (cap := body.pop("max_completion_tokens", None)):
+        body["max_tokens"] = cap
     if not rules.many_choices and body.get("n") not in (None, 1):
         raise invalid("n", "must be 1 for this model")
     if rules.needs_reasoning_content and isinstance(messages := body.get("messages"), list):

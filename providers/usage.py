@@ -59,6 +59,8 @@ def from_messages(usage: Json, model: str) -> Meters:
     # The totals leave out compaction and advisor passes, which only `iterations` lists.
     for step in usage.get("iterations") or [usage]:
         suffix = f"@{step['model']}" if step.get("model") not in (None, model) else ""
+        if step.get("type") == "compaction":
+            suffix = suffix or "@compaction"  # a request of its own, so in its own price tier
         counts = {
             "input": _count(step, "input_tokens"),
             "cache_read": _count(step, "cache_read_input_tokens"),

@@ -26,6 +26,11 @@ class Inspection:
     def findings(self) -> list[Finding]:
         return list(self._findings.seen)
 
+    @property
+    def asks_in_pre_flight(self) -> bool:
+        """Whether `screen` calls a judge, a moderation endpoint or a webhook."""
+        return bool(self._plan.pre_flight.slow)
+
     async def screen(
         self, texts: list[str], fixed: list[str], tool_names: list[str]
     ) -> dict[int, str]:

@@ -64,6 +64,10 @@ class OutputWatch:
     def blocked(self) -> Finding | None:
         return self._findings.blocked
 
+    @property
+    def has_slow_checks(self) -> bool:
+        return bool(self._followers)
+
     def channel(self, maskable: bool) -> Channel:
         channel = Channel(self._plan, self._findings, maskable, self._on_text)
         if self._followers:

@@ -39,7 +39,7 @@ class Hold:
     @property
     def past_allowance(self) -> bool:
         """True if an abandoned reply should be read to its end and settled."""
-        return self._names[1] in self._writer.past_allowance
+        return self._writer.allowance_left[self._names[1]] <= 0
 
     async def settle(self, cost: int, meters: Mapping[str, int], report: Report) -> None:
         """Debit the cost and return once that is durable. Only the first settlement counts.
@@ -56,7 +56,10 @@ class Hold:
     def release(self, report: Report, estimate: int = 0) -> None:
         """End with no debit, unless already ended. `estimate` counts against the allowance."""
         if self._ending is None:
-            self._end(Ending(*self._names, report, estimate=max(min(estimate, MAX_COST), 0)))
+            estimate = max(min(estimate, MAX_COST), 0)
+            # At once, or many requests that hang up together would all be within the allowance.
+            self._writer.allowance_left[self._names[1]] -= estimate
+            self._end(Ending(*self._names, report, estimate=estimate))
 
     def _end(self, ending: Ending) -> Ending:
         self._ending = ending

@@ -16,6 +16,15 @@ from policies.limits import SECOND
 LEASE = 40 * SECOND
 OWNED_FOR = 30 * DAY
 MAX_FINDINGS = 100
+_TOKEN_COLUMNS = {
+    "input": 0,
+    "audio_input": 0,
+    "cache_read": 1,
+    "cache_write": 2,
+    "cache_write_1h": 2,
+    "output": 3,
+    "audio_output": 3,
+}
 
 _SAVE_ACCOUNT = (
     "UPDATE accounts SET spent = ?, held = ?, holds = ?, day = ?, day_spent = ?, "
@@ -180,15 +189,14 @@ def _entry(ending: Ending, revision: int, held: str, now: int) -> Row:
     )
 
 
-def token_totals(meters: Mapping[str, int]) -> tuple[int, int, int, int]:
-    """Input, cache reads, cache writes and output of the model that was asked."""
-    count = meters.get
-    return (
-        count("input", 0) + count("audio_input", 0),
-        count("cache_read", 0),
-        count("cache_write", 0) + count("cache_write_1h", 0),
-        count("output", 0) + count("audio_output", 0),
-    )
+def token_totals(meters: Mapping[str, int]) -> list[int]:
+    """Input, cache reads, cache writes and output, those of passes priced apart included."""
+    totals = [0, 0, 0, 0]
+    for meter, count in meters.items():
+        column = _TOKEN_COLUMNS.get(meter.partition("@")[0])
+        if column is not None:
+            totals[column] += count
+    return totals
 
 
 async def _post_late_findings(

@@ -83,8 +83,8 @@ class Account:
         return self._window
 
     @property
-    def past_allowance(self) -> bool:
-        return self.day_unbilled >= self.allowance + self.day_spent // ALLOWANCE_SHARE
+    def allowance_left(self) -> int:
+        return self.allowance + self.day_spent // ALLOWANCE_SHARE - self.day_unbilled
 
     def spent_against(self, budget: Budget) -> int:
         if budget.period is Period.TOTAL:

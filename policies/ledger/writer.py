@@ -23,8 +23,9 @@ MAX_BATCH = 500
 # Endings of holds are never refused: no new hold is granted while they pile up.
 MAX_QUEUE = 20_000
 # A transaction costs as much as several requests in it. With this many requests in progress,
-# company is near, so commits keep this many seconds apart.
+# company is near, so commits keep this many seconds apart until a good batch is waiting.
 CROWD = 8
+GOOD_BATCH = 32
 CROWDED_GAP = 0.003
 RETRY_SECONDS = 0.25
 CLOSE_SECONDS = 10
@@ -38,8 +39,8 @@ class Writer:
     def __init__(self, store: Store, spool: Spool, now: Callable[[], int]) -> None:
         self.healthy = True
         self.loop = asyncio.get_running_loop()
-        # Tenants that were past their unbilled allowance when last seen.
-        self.past_allowance: set[str] = set()
+        # Of each tenant's unbilled allowance, as last committed, less the releases since.
+        self.allowance_left: dict[str, int] = {}
         self.entries_posted = 0
         # This process's holds, for as long as their requests refer to them.
         self.live: dict[str, ref[Any]] = {}
@@ -123,7 +124,8 @@ class Writer:
     async def _run(self) -> None:
         while True:
             await self._work
-            if len(self.live) + len(self._queue.claims) + len(self._queue.endings) >= CROWD:
+            waiting = len(self._queue.claims) + len(self._queue.endings)
+            if waiting < GOOD_BATCH and waiting + len(self.live) >= CROWD:
                 await asyncio.sleep(self._last_commit + CROWDED_GAP - time.monotonic())
             batch = self._take()
             try:
@@ -205,10 +207,7 @@ class Writer:
 
     def _note_allowances(self, accounts: Mapping[str, Account]) -> None:
         for name, account in accounts.items():
-            if account.past_allowance:
-                self.past_allowance.add(name)
-            else:
-                self.past_allowance.discard(name)
+            self.allowance_left[name] = account.allowance_left
 
     def _sync(self) -> None:
         if self._unsynced and not self._syncing:

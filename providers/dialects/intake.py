@@ -1,8 +1,10 @@
 """What Guard must know of a request before it leaves: its text, references and price."""
 
+import re
 from base64 import b64decode
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
+from urllib.parse import unquote
 
 import orjson
 
@@ -31,7 +33,14 @@ _TYPE_NAMES = {
 _REFERENCES = frozenset(
     {"comparison_response_id", "container_id", "continuation_id", "file_id", "file_ids"}
     | {"previous_response_id", "reference_id", "tunnel_id", "user_profile_id", "vault_ids"}
-    | {"vector_store_ids", "video_id", "workspace_id", "conversation", "container"}
+    | {
+        "collection_ids",
+        "vector_store_ids",
+        "video_id",
+        "workspace_id",
+        "conversation",
+        "container",
+    }
 )
 # Fields whose names inside are the client's own, and so mean nothing to Guard.
 _FREE_FORM = frozenset(
@@ -41,6 +50,7 @@ _FREE_FORM = frozenset(
 # A client's credentials for its own MCP server are there to be passed on.
 _UNREAD = frozenset({"authorization", "authorization_token", "headers", "model"})
 _MEDIA = frozenset({"file_data", "file_url", "image_url", "input_audio", "source", "video_url"})
+_BINARY = re.compile(r"data:(?:image/(?!svg)|audio/|video/|application/pdf)")
 _SPECIAL = _REFERENCES | _FREE_FORM | _UNREAD | _MEDIA | {"arguments", "cache_control", "input"}
 
 
@@ -87,15 +97,17 @@ class Intake:
         # Provider-side ids, each with the field that named it.
         self.references: dict[str, str] = {}
         # Replayed reasoning by its fingerprint or stored id.
-        self.reasoning: dict[str, Json] = {}
+        self.reasoning: list[tuple[str, Json]] = []
         # Names of the meters and flags that the request may run up.
         self.features: set[str] = set()
         self.other_models: set[str] = set()
         self.cap: int | None = None
         self.choices = 1
         self._unseen_tokens = _TEMPLATE_TOKENS
-        self._media_bytes = 0
+        self._image_bytes = self._file_bytes = 0
         self._fetches = False
+        # The names inside schemas and metadata, which the client chose.
+        self._names: list[str] = []
 
         for name in ("service_tier", "speed", "inference_geo"):
             if name in body and field(body, name, str):
@@ -106,14 +118,16 @@ class Intake:
             for tool in objects(body, "tools"):
                 self._note_tool(tool)
         self._walk_fields(body, 0)
+        if self._names:
+            self.fixed.append("\n".join(self._names))
 
     def input_bound(self, body_bytes: int) -> int:
         """A token is never shorter than a byte."""
         fetched = FETCHED_TOKENS if self._fetches else 0
-        return max(body_bytes - self._media_bytes, 0) + self._unseen_tokens + fetched
+        return max(body_bytes - self._image_bytes, 0) + self._unseen_tokens + fetched
 
     def input_estimate(self) -> int:
-        characters = sum(map(len, self.texts)) + sum(map(len, self.fixed))
+        characters = sum(map(len, self.texts)) + sum(map(len, self.fixed)) + self._file_bytes
         return characters // 4 + (self._unseen_tokens - _TEMPLATE_TOKENS) // 5 + 1
 
     def mask(self, masked: Mapping[int, str]) -> None:
@@ -173,9 +187,10 @@ class Intake:
                 else:
                     self._walk(value, depth + 1)
 
-    def _walk_fields(self, node: Json, depth: int, skip: str | None = None) -> None:
+    def _walk_fields(self, node: Json, depth: int, skip: Container[str] = ()) -> None:
+        """`skip` names strings that the caller has dealt with."""
         for name, value in node.items():
-            if not value or name == skip:
+            if not value or (skip and name in skip and type(value) is str):
                 continue
             if name in _SPECIAL and self._read_special(node, name, depth):
                 continue
@@ -213,6 +228,7 @@ class Intake:
         elif depth > MAX_DEPTH:
             self._walk(value, depth)
         elif type(value) is dict:
+            self._names += value
             for inner in value:
                 self._walk_free_form(value, inner, depth + 1)
         elif type(value) is list:
@@ -236,26 +252,33 @@ class Intake:
             value = holder.get(name)
             if not isinstance(value, str):
                 return False
-            self._walk_fields(holder, depth + 1, skip=name)
+            self._walk_fields(holder, depth + 1, skip=(name,))
             if inline:
                 value = f"data:{holder.get('media_type')};base64,{value}"
         elif name == "source" or not isinstance(value, str):
             return False  # the address of a search result
         if is_image:
             self._unseen_tokens += IMAGE_TOKENS
-        if value.startswith("data:text/"):
-            self.fixed.append(_attached_text(value, name))
-        elif value.startswith("http"):
+        if value.startswith("http"):
             self.fixed.append(value)
             self._fetches |= not is_image
+        elif text := _attached_text(value):
+            self.fixed.append(text)
         elif is_image:
-            self._media_bytes += len(value)
+            self._image_bytes += len(value)
+        else:
+            self._file_bytes += len(value)
         return True
 
 
-def _attached_text(data_url: str, name: str) -> str:
-    kind, _, data = data_url.partition(",")
+def _attached_text(attachment: str) -> str | None:
+    """A data URL or bare base64, if what it holds is text."""
+    if _BINARY.match(attachment):
+        return None
+    kind, comma, data = attachment.partition(",")
+    if comma and not kind.lower().endswith(";base64"):
+        return unquote(data)
     try:
-        return b64decode(data).decode(errors="replace") if kind.endswith(";base64") else data
+        return b64decode(data if comma else attachment).decode()
     except ValueError:
-        raise invalid(name, "is not valid base64") from None
+        return None

@@ -50,6 +50,8 @@ class Reader(Progress, ABC):
                     start = end
         except MALFORMED as cause:
             self.ended, self.unreadable = True, unreadable_reply(cause)
+        # What came with an error is still read, since OpenAI reports usage just after one.
+        self.ended |= self.failure is not None
         return frames
 
     def feed_whole(self, body: bytes) -> list[Frame]:
@@ -79,7 +81,7 @@ class Reader(Progress, ABC):
             frame.payload = sse.decode(data)
             frame.events = self._read(frame.payload, frame, name)
             if self.failure is not None:
-                self.ended = True
+                self._shape = None
                 return
             self._learn_from(frame, raw)
         elif raw.isspace():

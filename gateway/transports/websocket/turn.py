@@ -8,11 +8,9 @@ from gateway.bodies import Body, parse_object
 from gateway.exchange import Exchange
 from gateway.hub import Hub
 from gateway.interruption import Interruption
-from gateway.limits import take_turn
-from gateway.plan import inspection_for, make_plan
 from gateway.prefixes import Caller
 from gateway.record import Record
-from gateway.screening import screen
+from gateway.screening import plan_free_request
 from gateway.transports.websocket.history import Remembered, SocketHistory
 from gateway.transports.websocket.sink import SocketSink
 from providers.dialects.intake import field
@@ -90,14 +88,7 @@ class Turn:
     async def _warm_up(self, size: int) -> None:
         """Checked like any request, but no provider is called and nothing is charged."""
         hub, caller, record, request = self._hub, self._caller, self._record, self._request
-        inspection = inspection_for(hub, caller, request)
-        try:
-            plan = await make_plan(hub, caller, request, size)
-            record.model = plan.model.name
-            await take_turn(hub.ledger, caller, self._sink.headers)
-            await screen(hub, plan, inspection, record)
-        finally:
-            hub.finish_inspection(inspection, record)
+        plan = await plan_free_request(hub, caller, record, self._sink.headers, request, size)
         writer = RESPONSES.writer(request, caller.manner, plan.model.routes[0].vendor.chat_usage)
         opening = writer.write([Start("", "")])
         await self._sink.end(opening + writer.finish(Finish(Stop.END, {"input": 0, "output": 0})))

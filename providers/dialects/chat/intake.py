@@ -7,7 +7,8 @@ from providers.errors import invalid
 from providers.events import Json
 
 MAX_CHOICES = 128
-_CAPS = ("max_completion_tokens", "max_tokens")
+# llama.cpp lets its own `n_predict` override the others.
+_CAPS = ("max_completion_tokens", "max_tokens", "n_predict")
 # Chat reports no count of searches, so they could not be billed.
 _UNCOUNTED = "cannot be billed on Chat Completions; use the web_search tool of /v1/responses"
 

@@ -17,7 +17,7 @@ _STOPS = {
     "sensitive": Stop.FILTER,
     "model_context_window_exceeded": Stop.CONTEXT,
 }
-_FAILED_FINISHES = ("error", "network_error", "insufficient_system_resource")
+_FAILED_FINISHES = ("abort", "error", "network_error", "insufficient_system_resource")
 _TEXT_FIELDS = {
     "reasoning_content": Kind.REASONING,
     "reasoning": Kind.REASONING,

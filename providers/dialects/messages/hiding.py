@@ -87,9 +87,10 @@ def calls_lacking_thinking(body: Json) -> list[str]:
 
 
 def put_back(body: Json, kept: Mapping[str, list[Json]]) -> None:
-    messages = []
+    """Each is put back once, however often its call's id occurs."""
+    messages, unused = [], dict(kept)
     for message in body["messages"]:
-        if hidden := kept.get(_first_call(message) or ""):
+        if hidden := unused.pop(_first_call(message) or "", None):
             content = list(message["content"])
             for entry in hidden:
                 content.insert(entry["index"], entry["block"])

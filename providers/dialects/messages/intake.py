@@ -54,11 +54,10 @@ class MessagesIntake(Intake):
 
     def _read_thinking(self, block: Json, depth: int) -> None:
         signature = field(block, "signature", str) or field(block, "data", str)
-        if not signature:
-            self._walk_fields(block, depth)
-            return
-        self.reasoning[fingerprint(signature)] = block
-        self.fixed.append(field(block, "thinking", str) or "")
+        if signature:
+            self.reasoning.append((fingerprint(signature), block))
+            self.fixed.append(field(block, "thinking", str) or "")
+        self._walk_fields(block, depth, skip=("thinking", "data") if signature else ())
 
 
 def with_prompt(body: Json, prompt: str) -> Json:

@@ -17,6 +17,7 @@ STOPS = {
     "model_context_window_exceeded": Stop.CONTEXT,
     "refusal": Stop.FILTER,
     "pause_turn": Stop.PAUSE,
+    "schema_enforcement_failed": Stop.FAILED,
 }
 _KINDS = {
     "text": Kind.TEXT,

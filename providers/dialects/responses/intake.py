@@ -10,6 +10,11 @@ from providers.events import Json
 from providers.texts import fingerprint
 
 _HOSTED_TOOL = re.compile("|".join(items.HOSTED.values()))
+# Tools that the client runs, or that cost only tokens. Any other may have a price of its own.
+_FREE_TOOL = re.compile(
+    r"function|custom|tool_search|apply_patch|computer\w*|(local_)?shell|clock"
+    r"|programmatic_tool_calling"
+)
 
 
 class ResponsesIntake(Intake):
@@ -26,6 +31,8 @@ class ResponsesIntake(Intake):
     def _check(self, body: Json) -> None:
         if field(body, "background", bool):
             raise invalid("background", "is not offered by this gateway; stream the response")
+        if body.get("search_parameters"):
+            raise invalid("search_parameters", "cannot be billed; use the web_search tool")
         field(body, "instructions", str)
         field(body, "previous_response_id", str)
         self.cap = count(body, "max_output_tokens")
@@ -52,6 +59,8 @@ class ResponsesIntake(Intake):
             self._note_hosted(hosted[0])
         elif isinstance(environment, dict) and environment.get("type") != "local":
             self._note_hosted("hosted_shell")
+        elif not _FREE_TOOL.fullmatch(kind):
+            self._note_hosted(kind.replace(":", ""))
 
     def _read_added_tools(self, item: Json, depth: int) -> None:
         for tool in objects(item, "tools"):
@@ -60,9 +69,10 @@ class ResponsesIntake(Intake):
 
     def _read_skill(self, skill: Json, depth: int) -> None:
         self._refer("skill_id", skill.get("skill_id"))
+        self._walk_fields(skill, depth)
 
     def _read_image(self, item: Json, depth: int) -> None:
-        self._walk_fields(item, depth, skip="result")
+        self._walk_fields(item, depth, skip=("result",))
 
     def _read_agents_words(self, part: Json, depth: int) -> None:
         text = field(part, "encrypted_content", str)
@@ -73,9 +83,9 @@ class ResponsesIntake(Intake):
 
     def _read_reasoning(self, item: Json, depth: int) -> None:
         if sealed := field(item, "encrypted_content", str):
-            self.reasoning[fingerprint(sealed)] = item
+            self.reasoning.append((fingerprint(sealed), item))
         elif stored := field(item, "id", str):
-            self.reasoning[stored] = item
+            self.reasoning.append((stored, item))
         self._walk_fields(item, depth)
 
 

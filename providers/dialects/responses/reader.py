@@ -29,7 +29,6 @@ from providers.texts import alternatives, asides, fingerprint, spelled_by, unesc
 
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed")
 _INCOMPLETE = {"content_filter": Stop.FILTER}
-_REQUIRED: Json = {"id": "", "object": "response", "created_at": 0, "model": "", "output": ()}
 # The slot of a call's input among an item's parts. Content is in slots such as ("summary", 0).
 _INPUT = ("input", 0)
 Slot = tuple[str, int]
@@ -53,7 +52,13 @@ class ResponsesReader(Reader):
         self._loose = _Item(-1, {})  # for text that belongs to no item, such as a transcript
         self._started = False
         self._sequence = -1
-        self._identity: Json = {}
+        self._made_up_id = ""
+        self._usual = {
+            "object": "response",
+            "created_at": int(time.time()),
+            "model": "",
+            "output": (),
+        }
         self._hosted: Counter[str] = Counter()
 
     def _read_whole(self, payload: Json) -> list[Event]:
@@ -94,32 +99,35 @@ class ResponsesReader(Reader):
         return self._read_within(item, kind, payload)
 
     def _complete(self, payload: Json, kind: str) -> bool:
-        """Adds the positions that llama.cpp leaves out, without which SDK helpers crash."""
+        """Adds what llama.cpp leaves out, without which SDK helpers crash. True if it did."""
+        response = payload.get("response")
+        changed = response is not None and self._complete_response(response)
         if "sequence_number" in payload or not kind.startswith("response."):
-            self._sequence = operator.index(payload.get("sequence_number", self._sequence))
-            return False
+            self._sequence = payload.get("sequence_number", self._sequence)
+            return changed
+        if response is None:
+            changed = self._complete_position(payload, kind)
+        if changed := changed or self._sequence >= 0:
+            self._sequence = payload["sequence_number"] = self._sequence + 1
+        return changed
+
+    def _complete_position(self, payload: Json, kind: str) -> bool:
         size = len(payload)
-        if (response := payload.get("response")) is not None:
-            size -= self._complete_response(response)
-        elif "output_index" not in payload:
-            item = payload.get("item") or {}
-            known = self._by_id.get(payload.get("item_id") or _id_of(item))
+        if "output_index" not in payload:
+            known = self._by_id.get(payload.get("item_id") or _id_of(payload.get("item") or {}))
             payload["output_index"] = known.index if known else len(self._items)
         stem = kind.rpartition(".")[0]
         if "summary" not in stem and (stem in items.CONTENT_BY_STEM or "content_part" in stem):
             payload.setdefault("content_index", 0)
-        if len(payload) == size and self._sequence < 0:
-            return False
-        self._sequence = payload["sequence_number"] = self._sequence + 1
-        return True
+        return len(payload) > size
 
     def _complete_response(self, response: Json) -> bool:
-        missing = [name for name in _REQUIRED if name not in response]
-        if missing and not self._started:
-            self._identity = {"id": "resp_" + secrets.token_hex(16), "created_at": int(time.time())}
-        for name in missing:
-            response[name] = self._identity.get(name, _REQUIRED[name])
-        self._identity = {name: response[name] for name in ("id", "created_at", "model")}
+        if not self._started and "id" not in response:
+            self._made_up_id = "resp_" + secrets.token_hex(16)
+        missing = {name: usual for name, usual in self._usual.items() if name not in response}
+        if self._made_up_id:
+            missing["id"] = self._made_up_id  # a response's id must not change on the way
+        response |= missing
         return bool(missing)
 
     def _item(self, index: int, native: Json) -> _Item:
@@ -175,8 +183,10 @@ class ResponsesReader(Reader):
         if kind in items.INPUT_FIELDS:
             field = items.INPUT_FIELDS[kind]
             _open_call(item, native, events)
-            _tell(item, _INPUT, Kind.TOOL, native.get(field), (*path, field), events)
-            read.append(field)
+            # An action that is an object is only a sketch until its item is done.
+            if done or isinstance(native.get(field), str):
+                _tell(item, _INPUT, Kind.TOOL, native.get(field), (*path, field), events)
+                read.append(field)
         elif kind in ("message", "reasoning"):
             for holder in ("summary", "content"):
                 for position, content in enumerate(native.get(holder) or ()):
@@ -218,7 +228,7 @@ class ResponsesReader(Reader):
         events += asides(response.get("output_text"), (*path, "output_text"))
         self._count_usage(response)
         if "failed" in (status, response.get("status")):
-            self.failure = {"error": response.get("error") or {}}
+            self.failure = self.failure or {"error": response.get("error") or {}}
         elif "incomplete" in (status, response.get("status")):
             reason = (response.get("incomplete_details") or {}).get("reason", "")
             self.stop = _INCOMPLETE.get(reason, Stop.LENGTH)
