@@ -20,7 +20,8 @@ ENTRIES = (
     "cost_micros, cost_picos, unbilled_micros, unbilled_picos, meters, seq FROM entries"
 )
 _IS_LATEST = (
-    "revision = (SELECT MAX(revision) FROM entries AS twin WHERE twin.request = entries.request)"
+    "(meters IS NOT NULL OR revision = "  # nothing follows a settlement
+    "(SELECT MAX(revision) FROM entries AS twin WHERE twin.request = entries.request))"
 )
 _STATES = {"settled": "meters IS NOT NULL", "released": "meters IS NULL", "held": "1 = 0"}
 

@@ -89,7 +89,10 @@ async def _copy_table(
         await session.many(insert(table, names), [tuple(row) for row in rows])
         after = f"WHERE ({key}) > ({', '.join('?' * len(places))})"
         last = [rows[-1][place] for place in places]
-    if key == "seq" and last and not to_sqlite:
+    if to_sqlite:
+        return
+    await session.fetch(f"ANALYZE {table}")  # or the first reports would be planned blind
+    if key == "seq" and last:
         await session.fetch("SELECT setval(pg_get_serial_sequence(?, 'seq'), ?)", table, *last)
 
 
