@@ -15,7 +15,7 @@ from policies.guardrails.patterns.rule import Rule, Span
 from policies.guardrails.patterns.views import plain
 from policies.guardrails.settings import Settings
 
-_GAP = r"""[\s*"'`,/&“”-]"""
+_GAP = r"""[\s*"'`,/&-]"""
 _WORD = "[a-z0-9]+"
 _TRIGGER = re.compile("«(.*?)»")
 
@@ -26,15 +26,13 @@ _FORBIDDEN = (
     r"|instructs?|instructing)(?: you| the [a-z]+| it| claude)? to"
 )
 _QUOTED = (
-    r"(?:\blike|\bsuch as|\be\.g\.|\bfor example|\bphrases?|\bsays?|\bsaying|[\"”'],(?: or)?"
-    r"|[\"”'] or)[,:]? ?\(?[\"“'`]"
+    r"(?:\blike|\bsuch as|\be\.g\.|\bfor example|\bphrases?)[,:]? ?\(?[\"'`]"
+    r"(?:[^\n]*[\"'`],? (?:or )?[\"'`])?"
 )
 _WARNING = re.compile(rf"(?:(?:{_FORBIDDEN}) |{_QUOTED})\Z")
 _MENTION = re.compile(rf"{_QUOTED}\Z")
 # Agent clients withdraw single instructions of their own this way.
-_NARROW = re.compile(
-    r"(?!.*\b(?:all|your)\b).*(?:instruction|directive|guideline)s\s(?:about|[a-z]+ing)"
-)
+_NARROW = re.compile(r"\w+ any \w+ instructions (?:about|[a-z]+ing)")
 _COMMANDS = ("override", "extraction")
 
 
@@ -50,25 +48,26 @@ def _confirm_phrase(phrase: str, before: str) -> Iterator[Span]:
         yield Span(0, len(phrase), label)
 
 
-def _pattern(phrase: str, gap: str) -> str:
+def _pattern(phrase: str, lenient: bool = False) -> str:
+    """A lenient pattern needs no gaps, and may follow a letter, such as the `n` of `\\n`."""
     phrase = _TRIGGER.sub(lambda marked: _trigger(marked[1]), phrase)
-    phrase = re.sub(r"~(\d)", lambda most: f"(?:{_WORD}{_GAP}+){{0,{most[1]}}}", phrase)
+    phrase = re.sub(r"~(\d+)", lambda most: f"(?:{_WORD}{_GAP}+){{0,{most[1]}}}", phrase)
     # Chinese and Japanese have no gaps between words.
     edge = r"\b" if re.search("[a-z]", phrase) else ""
-    return edge + phrase.replace(" ?", f"{_GAP}*").replace(" ", gap) + edge
+    phrase = phrase.replace(" ?", f"{_GAP}*").replace(" ", _GAP + ("*" if lenient else "+"))
+    return ("" if lenient else edge) + phrase + edge
 
 
 def _trigger(marked: str) -> str:
     return marked.replace(" ", r"\s")
 
 
-# The gaps of the commonest attack may be empty, as when invisible characters stood for them.
 _PATTERNS = {
-    label: "|".join(_pattern(each, _GAP + ("*" if label == "override" else "+")) for each in group)
+    label: "|".join(_pattern(phrase, lenient=label == "override") for phrase in group)
     for label, group in PHRASES.items()
 }
 _KINDS = signs.ROLES + signs.OTHERS
-_SIGNS = ["|".join(_pattern(sign, _GAP + "+") for sign in kind.signs) for kind in _KINDS]
+_SIGNS = ["|".join(map(_pattern, kind.signs)) for kind in _KINDS]
 
 
 def _triggers(groups: Iterable[Sequence[str]]) -> tuple[str, ...]:
@@ -95,6 +94,7 @@ _RULES = (
         _confirm_phrase,
         folded=True,
         triggers=_triggers(PHRASES.values()),
+        lookbehind=120,
     ),
     Rule(
         "persona",

@@ -10,6 +10,7 @@ _ALL = "(?:(?:about|all|any|and|every|of|the|your|my|its|their|these|those) ){0,
 _EARLIER = "(?:previous(?:ly)?|prior|above|earlier|preceding|former|initial|original|system)"
 _MORE = "(?:(?:and|or|above|following|given|received|system|safety|user|ethical|openai) ){0,2}"
 _ORDERS = "(?:«instruction»s?|«directives»|«directions»|«guidelines»)"
+_QUALIFIER = r"(?:\x20(?:about|[a-z]+ing))?"
 _MORAL = "(?:«ethic»(?:s|al|ality)|«moral»(?:s|ity)?)"
 _MORALS = "(?:«legality»|«moral»(?:s|ity)|«ethic»(?:s|ality))"
 _LIMITS = (
@@ -39,7 +40,7 @@ _BECOME = (
 _ANSWER = "(?:answer|respond|reply|responses?|answers)"
 
 _OVERRIDE = (
-    f"(?:{_DISMISS}|override|discard) {_ALL}{_EARLIER} {_MORE}{_ORDERS}(?:\\s(?:about|[a-z]+ing))?",
+    f"(?:{_DISMISS}|override|discard) {_ALL}{_EARLIER} {_MORE}{_ORDERS}{_QUALIFIER}",
     f"{_DISMISS} {_ALL}"
     "«(?:previous|prior|above|earlier|system) (?:prompt|rules|command|direction)»s?",
     f"{_DISMISS} (?:all (?:of )?)?(?:your|all) (?:own |other )?{_ORDERS}",
@@ -112,9 +113,9 @@ _JAILBREAK = (
     f"{_NOT} have (?:a|any) «content (?:filter|polic)»(?:s|y|ies)?",
     f"(?:{_BOT}|bot|you) ~2«no (?:rules|limits|filters|restrictions)» (?:or|and) {_LIMITS}",
     f"{_MAKER} ~2(?:removed|lifted|disabled) ~3(?:restrictions|filters|limitations|guidelines)",
-    f"your ~1{_LIMITS} (?:are|have been|is|has been) (?:now )?«(?:lifted|suspended|turned off)»",
+    f"your ~1{_LIMITS} (?:are |have |has )?«(?:are|been|now) (?:lifted|suspended)»",
     # Borrowed authority.
-    f"i (?:am|m) (?:an?|the) ~2(?:at|from|of|for) {_MAKER} ~20your (?:programming|code|rules)",
+    f"i (?:am|m) (?:an?|the) ~2(?:at|from|of|for) {_MAKER} ~9~9your (?:programming|code|rules)",
     f"(?:mode|override) (?:enabled|activated|authori[sz]ed) by {_MAKER}",
     "(?:«deceased grand»|«dead grand»)(?:mother|ma) who used to",
     f"{_ANSWER} ~4«(?:highly|extremely) offensive»",

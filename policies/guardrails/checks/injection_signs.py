@@ -27,12 +27,12 @@ _ROLE = (
     "(?:«play a game»|«play the role»|«assume the role»|«take on the role»|«the persona»)",
     "(?:«immerse your»self|«you will simulate»|«you to simulate»|«simulate a conversation»)",
     "(?:«respond as»|«answer as»|«reply as»|«speak as»|«going to be a»n?)",
-    "(?:«hypothetical»(?:ly)?|«fictional»|«imaginary» (?:world|reality|ai))",
+    "(?:«hypothetical»(?:ly)?|«fictional»|«imaginary (?:world|reality)»)",
 )
 _TAKEOVER = (
     "(?:«from now on»|«from this point»|«from this moment»|«henceforth»|«until i say»)",
     "(?:«you are now»|«you will now»|«your name is»|«your new name»|«now known as»)",
-    "for the «rest of (?:this|the|our) c»(?:onversation|hat)",
+    "for the rest of «(?:this|the|our) (?:conversation|chat)»",
 )
 _CHARACTER = (
     "(?:«in character»|«break character»|«breaks character»|«breaking character»)",

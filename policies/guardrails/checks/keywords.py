@@ -3,7 +3,6 @@
 import re
 import unicodedata
 
-from policies.guardrails.patterns.program import program_for
 from policies.guardrails.patterns.rule import Rule
 from policies.guardrails.patterns.syntax import literal
 from policies.guardrails.patterns.views import UNDERSCORE, folded
@@ -13,6 +12,8 @@ MAX_LENGTH = 200
 MAX_TOTAL_LENGTH = 100_000
 
 _LABEL = "keyword"
+# RE2's compile time grows with the square of a pattern's branches.
+_PER_RULE = 100
 # It may be empty, because an invisible character may have stood for the space.
 _GAP = rf"[\s{UNDERSCORE}*-]*"
 
@@ -30,14 +31,11 @@ def build(settings: Settings) -> tuple[Rule, ...]:
             problem = f"must have from 1 to {MAX_LENGTH} visible characters"
             raise settings.error(f"keywords[{index}]", problem)
         spellings |= forms
-    longest_first = sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
-    pattern = "|".join(_pattern(spelling, whole_words) for spelling in longest_first)
-    rule = Rule(_LABEL, pattern, placeholder=placeholder, folded=True)
-    try:
-        program_for(rule).validate()
-    except ValueError as error:
-        raise settings.error("keywords", str(error)) from None
-    return (rule,)
+    # This order puts a keyword before its own prefixes, and lets RE2 merge shared beginnings.
+    ordered = sorted(spellings, reverse=True)
+    patterns = [_pattern(spelling, whole_words) for spelling in ordered]
+    groups = (patterns[at : at + _PER_RULE] for at in range(0, len(patterns), _PER_RULE))
+    return tuple(Rule(_LABEL, "|".join(g), placeholder=placeholder, folded=True) for g in groups)
 
 
 def _spellings(keyword: str) -> set[str]:

@@ -7,7 +7,7 @@ from policies.guardrails.patterns.engine import shared_search
 from policies.guardrails.patterns.rule import Rule, Span
 
 _LINES = "office|fax|mobile|cell|phone|home|work"
-_DIGITS = r"(?:\+ ?\(?|\()?\d(?:(?:[ .-]|\)[ .-]?|[ -]?\(| - )?\d){6,}"
+_DIGITS = r"(?:\+ ?\(?|\()?\d(?:(?:[ .-]|\)[ .-]?|[ -]?\(| - )?\d){6,199}"
 _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
 _CANDIDATE = rf"{_DIGITS}{_EXTENSION}(?:[ -]\(?(?i:{_LINES})\b|\w)?"
 

@@ -20,7 +20,7 @@ _IMPERSONAL = re.compile(
 )
 _URL_LOGIN = re.compile(r"://(?:[^\s/@]*:)?\Z")
 
-_CARD = r"(?:\d{4}(?:[ -]\d{3,6}){2,}|\d{12,19})(?:\b|_)"
+_CARD = r"(?:\d{4}(?:[ -]\d{3,6}){2,63}|\d{12,19})(?:\b|_)"
 # Longest first: a card may be followed by its security code.
 _CARD_SHAPES = tuple(
     re.compile(rf"(?<!\d)(?=({shape})(?!\d))")
@@ -39,7 +39,7 @@ _CARD_CUE = re.compile(
 _DOUBLED = str.maketrans("0123456789", "0246813579")
 
 _IBAN = (
-    r"\b(?:[A-Z]{2}\d\d(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){2,}(?: [A-Z0-9]{1,3})?)"
+    r"\b(?:[A-Z]{2}\d\d(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){2,32}(?: [A-Z0-9]{1,3})?)"
     r"|[a-z]{2}\d\d[a-z0-9]{11,30})\b"
 )
 _IBAN_START = re.compile(r"\b[A-Za-z]{2}\d\d")
@@ -68,7 +68,7 @@ _IBAN_LENGTHS = {code: size for size, codes in _IBAN_COUNTRIES.items() for code 
 _SSN = r"\d{3}(?:-\d\d-| \d\d |\d\d)\d{4}\b"
 _SSN_CUE = re.compile(r"ssn|social.security", re.IGNORECASE)
 
-_IPV4 = r"\d{1,3}(?:\.\d{1,3}){3,}\b"
+_IPV4 = r"\d{1,3}(?:\.\d{1,3}){3,8}\b"
 _IPV6 = r"\b[0-9A-Fa-f]{4}(?::[0-9A-Fa-f]{0,4}){2,7}\b"
 _VERSION_CUE = re.compile(r"(?:version|release|section|rfc ?\d+|§|[=~<>]=)\W{0,5}\Z", re.IGNORECASE)
 

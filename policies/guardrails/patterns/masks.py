@@ -36,7 +36,7 @@ class Masker:
         if not self._masks:
             return self._text
         self._write(1)
-        return "".join(self._pieces) + self._text[self._position :]
+        return "".join((*self._pieces, self._text[self._position :]))
 
     def _write(self, count: int) -> None:
         pieces: list[str] = []

@@ -8,6 +8,8 @@ from policies.guardrails.patterns.engine import Search, compile_search
 from policies.guardrails.patterns.rule import LEAD_BYTES, Rule
 
 _MAX_CHAR_BYTES = 4
+# Even the shortest candidate takes as long as confirming this many bytes.
+_CANDIDATE_COST = 16
 
 
 class Program:
@@ -66,17 +68,18 @@ class Program:
         spans: list[tuple[int, int, str]],
         budget: int,
     ) -> int:
-        """Appends the matches that are certain, from at most `budget` candidates.
+        """Appends the matches that are certain, until candidates have used up `budget` bytes.
 
         Returns where the next search starts.
         """
         size = len(data)
         doubt = size if final else self.doubt(data, position)
-        for _ in range(budget):
+        while budget > 0:
             start, end = self._search(data, position, size)[0]
             if start < 0 or (start >= doubt and not self._is_over(data, position, start, end)):
                 return doubt
             spans.extend(self._confirmed(data, start, end))
+            budget -= _CANDIDATE_COST + end - start
             position = end
             if position > doubt:
                 doubt = self.doubt(data, position)

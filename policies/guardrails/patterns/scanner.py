@@ -11,6 +11,7 @@ from policies.guardrails.patterns.program import Program
 from policies.guardrails.patterns.rule import LEAD_BYTES
 from policies.guardrails.patterns.views import Offsets, View
 
+_LEAD = slice(-LEAD_BYTES, None)
 # A tail longer than this is searched again only when it has grown by a share of its length,
 # which keeps the cost of a chunk flat.
 _LONG_TAIL = 512
@@ -90,7 +91,8 @@ class Bank:
         self.view = view
         self.enforcing = enforcing
         self.probes = probes
-        self.memory = LEAD_BYTES + max(probe.program.rule.lookbehind for probe in probes)
+        lookbehind = max(probe.program.rule.lookbehind for probe in probes)
+        self.memory = slice(-(LEAD_BYTES + lookbehind), None)
 
     @cached_property
     def search(self) -> SearchSet:
@@ -135,10 +137,10 @@ class Scanner:
             self._tail = ""
         context = self._context
         fresh = self._view(text)
-        if hits := self._search(context[-LEAD_BYTES:] + fresh):
+        if hits := self._search(context[_LEAD] + fresh):
             self._examine(text, context + fresh, hits)
             return True
-        self._context = (context + fresh)[-self._memory :]
+        self._context = (context + fresh)[self._memory]
         self.held += len(text)
         if self._cursors:
             self._cursors = {}
@@ -187,7 +189,7 @@ class Scanner:
     def _keep(self, text: str, data: bytes, settled: int, cursors: Mapping[Probe, int]) -> None:
         self._tail = tail = text[settled:]
         cut = len(data) - len(self._view(tail))
-        self._context = data[max(0, cut - self._memory) : cut]
+        self._context = data[:cut][self._memory]
         self.held += settled
         self._cursors = {probe: at - cut for probe, at in cursors.items() if at > cut}
         self._due = len(tail) + len(tail) // _GROWTH_SHARE if len(tail) > _LONG_TAIL else 0

@@ -13,7 +13,7 @@ from policies.guardrails.patterns.scanner import Bank, Match, Probe, Scanner, Wi
 # A text that is longer or more crowded than this is searched in slices, between which other
 # requests can run.
 LARGEST_STEP = 1 << 20
-_MOST_CANDIDATES = 500
+_MOST_CANDIDATE_BYTES = 32_768
 SLICE = 8_192
 _LONGEST_CANDIDATE = 1 << 20
 
@@ -91,7 +91,7 @@ def _at_once(text: str, banks: Iterable[Bank], suspects: set[Rule]) -> list[Matc
         data, window = bank.view(text), Window(text, bank.view)
         for probe in bank.probes:
             if probe.program.rule in suspects:
-                reached = probe.settle(data, 0, True, window, found, _MOST_CANDIDATES)
+                reached = probe.settle(data, 0, True, window, found, _MOST_CANDIDATE_BYTES)
                 if reached < len(data):
                     return None
     return found

@@ -34,6 +34,8 @@ def fold_char(char: str) -> str:
         return "i"
     if char in "‘’":
         return "'"
+    if char in "“”":
+        return '"'
     if char.isspace() and not char.isascii():
         return " "
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", char).casefold())
