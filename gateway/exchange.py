@@ -37,6 +37,7 @@ class Exchange:
             await self._sink.end(ending)
         finally:
             hub.dismiss(attempts, inspection, record)
+            attempts.relay = None  # a cycle would keep the body until the next collection
 
     async def _reserve(self, plan: Plan) -> Hold:
         headers, api = self._sink.headers, self._caller.dialect.api

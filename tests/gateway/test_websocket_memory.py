@@ -1,11 +1,15 @@
-"""What idle sockets cost a real worker. With `-s` it prints the figure."""
+"""What idle sockets and finished turns cost a worker. With `-s` it prints the figure."""
 
+import gc
 import resource
 from contextlib import AsyncExitStack
 
 import psutil
 import pytest
 
+from gateway.plan import Plan
+from gateway.transports.websocket.turn import Turn
+from tests.harness import eventually
 from tests.sockets import connect
 
 SOCKETS = 2000
@@ -33,3 +37,19 @@ async def test_an_idle_socket_costs_under_100_kb(many_files, serve):
         each = (worker.memory_info().rss - before) / SOCKETS
     print(f"{each / 1000:.1f} KB a socket")
     assert each < 100_000
+
+
+async def test_a_finished_turn_frees_its_body_without_the_collector(guard):
+    def alive():
+        return sum(type(thing) in (Plan, Turn) for thing in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = alive()
+        async with connect(guard) as socket:
+            for model in ("m", "chat-only", "nothing"):
+                await socket.ask(model=model)
+            await eventually(lambda: alive() <= before)
+    finally:
+        gc.enable()

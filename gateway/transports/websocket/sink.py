@@ -48,10 +48,8 @@ class SocketSink:
     async def end(self, data: bytes) -> None:
         events = self._events(data.removesuffix(sse.DONE))
         self._created = b""
-        # The callback refers to the turn, which refers to this sink.
-        on_response, self.on_response = self.on_response, None
-        if on_response:
-            on_response(orjson.loads(events[-1])["response"])
+        if self.on_response:
+            self.on_response(orjson.loads(events[-1])["response"])
         self._write(events)
         await self._wire.drain()
 

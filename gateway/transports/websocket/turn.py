@@ -60,6 +60,8 @@ class Turn:
             if error.param == _PREVIOUS:
                 raise _not_found() from None
             raise
+        finally:
+            self._sink.on_response = None  # a cycle would keep the body until the next collection
 
     def _continue(self, previous_id: str, body: Body) -> None:
         request = self._request
