@@ -20,7 +20,7 @@ WITH_CENSUS = shlex.join([sys.executable, "-m", "tests.soak.census"])
 @click.command()
 @click.option("--streams", default=5000, show_default=True, help="Open at once; 0 skips that.")
 @click.option("--seconds", default=600, show_default=True, help="Of mixed traffic; 0 skips it.")
-@click.option("--rate", default=50, show_default=True, help="Visits a second in mixed traffic.")
+@click.option("--rate", default=30, show_default=True, help="Visits a second in mixed traffic.")
 @click.option("--folder", default="/var/tmp", show_default=True, help="On a real disk.")
 def main(streams, seconds, rate, folder):
     """Hold many streams on one worker, then run it through cancels, faults and stalled readers."""

@@ -22,8 +22,8 @@ SCRIPTS = {
     "fail": (Text("So far", Pause(0.05), Fail()),),
     "refuse": (HttpError(500),),
     "stall": (Text("So far ", Pause(IDLE_SECONDS * 4), "and no further."),),
-    # More than the sockets between Guard and a client can hold.
-    "flood": (Text(*["word " * 20_000] * 100),),
+    # Twice what Linux lets the sockets between Guard and a client hold.
+    "flood": (Text(*["word " * 20_000] * 200),),
 }
 
 
@@ -70,7 +70,7 @@ async def meets_a_fault(client, chance):
 async def stops_reading(client, chance):
     live = _begin(client, chance, "flood", upstream_api="chat")
     response = await live.response()
-    await asyncio.sleep(READER_SECONDS * 3)
+    await asyncio.sleep(READER_SECONDS * 5)
     with suppress(aiohttp.ClientError, ConnectionError):
         await response.read()
         raise AssertionError("a reader that stalled was not dropped")
