@@ -60,7 +60,7 @@ def reloaded(old: Config) -> Config:
 def _build(settings: Settings, path: Path | None, environ: Mapping[str, str]) -> Config:
     folder = path.resolve().parent if path else Path.cwd()
     catalog = Catalog(settings, environ)
-    configs = guardrails.load_configs(settings.guardrails, folder)
+    configs = guardrails.load_configs(settings.guardrails, folder, environ)
     known = [*catalog.models, *catalog.unavailable]
     named = [(f"deployments.{name}", model) for name, model in settings.deployments.items()]
     named += [(f"guardrails.{n}", m) for n, config in configs.items() for m in config.judge_models]
