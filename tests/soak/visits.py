@@ -8,6 +8,7 @@ import aiohttp
 from tests.bench import corpus
 from tests.grammar import APIS
 from tests.harness import SECRET
+from tests.harness_client import Client
 from tests.sockets import connect
 from tests.upstream import Drop, Fail, HttpError, Pause, Reasoning, Text, Tool
 
@@ -22,8 +23,8 @@ SCRIPTS = {
     "fail": (Text("So far", Pause(0.05), Fail()),),
     "refuse": (HttpError(500),),
     "stall": (Text("So far ", Pause(IDLE_SECONDS * 4), "and no further."),),
-    # Twice what Linux lets the sockets between Guard and a client hold.
-    "flood": (Text(*["word " * 20_000] * 200),),
+    # More than the sockets of a new connection hold.
+    "flood": (Text(*["word " * 20_000] * 100),),
 }
 
 
@@ -68,12 +69,14 @@ async def meets_a_fault(client, chance):
 
 
 async def stops_reading(client, chance):
-    live = _begin(client, chance, "flood", upstream_api="chat")
-    response = await live.response()
-    await asyncio.sleep(READER_SECONDS * 5)
-    with suppress(aiohttp.ClientError, ConnectionError):
-        await response.read()
-        raise AssertionError("a reader that stalled was not dropped")
+    # A connection that has carried much has grown buffers that could take the whole flood.
+    async with aiohttp.ClientSession() as session:
+        fresh = Client(session, client.url, client.key)
+        response = await _begin(fresh, chance, "flood", upstream_api="chat").response()
+        await asyncio.sleep(READER_SECONDS * 5)
+        with suppress(aiohttp.ClientError, ConnectionError):
+            await response.read()
+            raise AssertionError("a reader that stalled was not dropped")
     return 0
 
 
