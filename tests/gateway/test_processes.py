@@ -78,8 +78,7 @@ async def test_limits_are_exact_across_workers_and_a_dead_one_is_replaced(serve,
     assert Counter(reply.status for reply in replies) == {200: 25, 429: 35}
 
     def workers():
-        children = psutil.Process(guard.process.pid).children()
-        return {child.pid for child in children if child.status() != psutil.STATUS_ZOMBIE}
+        return {child.pid for child in psutil.Process(guard.process.pid).children()}
 
     originals = workers()
     assert len(originals) == 2
