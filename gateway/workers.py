@@ -39,6 +39,8 @@ class Service:
 
     def run(self, workers: int) -> None:
         logging.basicConfig(handlers=[LibraryLog()], level=logging.WARNING)
+        # It would warn with a client's subprotocols, which is where browsers put a key.
+        logging.getLogger("aiohttp.websocket").setLevel(logging.ERROR)
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

@@ -21,6 +21,7 @@ from gateway.config import load_config
 from gateway.server import serving
 from tests.harness import cost, each_api, eventually, model, request_body
 from tests.harness_client import PATIENCE
+from tests.sockets import connect
 from tests.upstream import Text, Wire, render
 
 if sys.version_info >= (3, 14):
@@ -160,6 +161,14 @@ async def test_nothing_that_stalls_can_keep_guard_from_exiting(serve, upstream, 
     unread.leave()
 
 
+async def test_a_key_offered_as_a_subprotocol_is_not_logged(serve):
+    guard = await serve()
+    async with connect(guard, protocols=[f"api-key.{guard.key}"]) as ws:
+        await ws.ask()
+    await eventually(lambda: len(logged(guard, "request")) == 2)
+    assert guard.key not in guard.log()
+
+
 async def test_workers_stop_when_their_supervisor_is_killed(serve):
     guard = await serve("", "--workers", "2")
     workers = psutil.Process(guard.process.pid).children()
@@ -252,7 +261,9 @@ def flood():
 
 @needs_proc
 async def test_readers_that_stall_take_little_memory_and_are_dropped(serve, upstream):
-    guard = await serve("server.reader_seconds = 0.5")
+    # So cheap that the tenant stays within its allowance, past which a reply is read to its end.
+    cheap = model("fake", price={"input": "0.001", "output": "0.001"})
+    guard = await serve({"server": {"reader_seconds": 0.5}, "models": {"m": cheap}})
     await guard.ask("chat")
     before = peak_mib(guard)
     upstream.always(flood())

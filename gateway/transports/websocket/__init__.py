@@ -1,5 +1,7 @@
 """Responses over WebSocket: each `response.create` is an exchange of its own."""
 
+from typing import Any
+
 from aiohttp import web
 
 from gateway.bodies import MAX_BODY_BYTES
@@ -55,10 +57,8 @@ class Sockets:
             max_msg_size=MAX_BODY_BYTES + 1,
             decode_text=False,
         )
-        # aiohttp's own check raises on a key that is not ASCII.
-        sound = request.headers.get("Sec-WebSocket-Key", "").isascii()
         # Codex falls back to HTTP at once on a 426, and only after seven tries on anything else.
-        if not (visit.caller.prefix.websocket and sound and socket.can_prepare(request)):
+        if not (visit.caller.prefix.websocket and _is_handshake(socket, request)):
             paths = "Use POST, or open a WebSocket on /v1/responses."
             raise ApiError(Fault.NO_SOCKET, f"This request cannot open a WebSocket. {paths}")
         if hub.draining or len(self._open) >= hub.config.server.max_requests:
@@ -67,3 +67,10 @@ class Sockets:
         socket.headers.update(visit.headers)
         await socket.prepare(request)
         return socket
+
+
+def _is_handshake(socket: "web.WebSocketResponse[Any]", request: web.Request) -> bool:
+    try:
+        return bool(socket.can_prepare(request))
+    except ValueError:  # aiohttp's own check trips over headers that are not ASCII
+        return False
