@@ -23,7 +23,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.command(epilog="Cases: " + ", ".join(CASES))
 @click.argument("patterns", metavar="[CASE]...", nargs=-1)
 @click.option("--rounds", default=3, show_default=True, type=click.IntRange(1))
-@click.option("--seconds", default=0.6, show_default=True, help="The length of a round.")
+@click.option("--seconds", default=0.35, show_default=True, help="The length of a round.")
 @click.option(
     "--peers", type=_FILE, help="TOML, a table for each: url, pid, model, headers, warm_seconds."
 )
