@@ -6,7 +6,7 @@ from attrs import Factory, define
 
 from policies.guardrails import Channel, OutputWatch, Ticket
 from providers.edits import rewrite, split_run
-from providers.events import Aside, Close, Delta, Frame, Kind, Open, Part, Start
+from providers.events import Aside, Delta, Event, Frame, Kind, Open, Part, Start
 from providers.texts import unescaped
 
 _NOTES = Part(Kind.OTHER)
@@ -17,6 +17,7 @@ class _Lane:
     """Text that is checked as it streams: one part's, or that of all the blocks of an answer."""
 
     channel: Channel
+    fed: int = 0
     released: int = 0
     closed: bool = False
 
@@ -40,36 +41,41 @@ class Gate:
         # The answer's lane, from the end of one of its blocks to the start of the next.
         self._between_blocks: _Lane | None = None
         self._latest_block: Part | None = None
-        self._released: dict[Part, list[str]] = {}
-        self._masked_parts: set[Part] = set()
+        self._starts: dict[Part, int] = {}
+        # For each part with a mask: how much of it went out before that, and the pieces since.
+        self._masked: dict[Part, tuple[int, list[str]]] = {}
         self._masked_asides: set[int] = set()
         self._noted: set[str] = set()
         self._last_aside = ("", "")
 
     def push(self, frames: list[Frame]) -> list[Frame]:
         """Checks new frames, and returns those that may go out now."""
-        watch = self._watch
-        for frame in frames:
+        watch, lanes = self._watch, self._lanes
+        clean = not (self._queue or self._masked)
+        touched = []
+        for count, frame in enumerate(frames):
             for event in frame.events:
-                if type(event) is Delta:
-                    if lane := self._lanes.get(event.part):
-                        lane.closed = False
-                        lane.channel.feed(event.text, len(frame.pieces) or 1)
-                    else:
-                        self._calls[event.part].pieces.append(event.text)
-                elif type(event) is Open:
-                    self._open(event.part)
-                elif type(event) is Close:
-                    self._end(event.part)
-                elif type(event) is Aside:
-                    self._check_aside(event, frame)
+                if type(event) is Delta and (lane := lanes.get(event.part)):
+                    lane.closed = False
+                    lane.fed += len(event.text)
+                    lane.channel.feed(event.text, len(frame.pieces) or 1)
+                    touched.append(lane)
+                else:
+                    clean &= self._take(event, frame)
             if watch.blocked:
-                if _is_only_text(frame):
-                    self._queue.append(frame)
-                break
-            if watch.enforcing:
-                self._queue.append(frame)
-        return self.release() if watch.enforcing else frames
+                self._queue += frames[: count + _is_only_text(frame)]
+                return self.release()
+        if not watch.enforcing:
+            return frames
+        for lane in touched:
+            if lane.channel.cleared < lane.fed or lane.channel.masks:
+                clean = False
+        if not clean:
+            self._queue += frames
+            return self.release()
+        for lane in touched:
+            lane.released = lane.fed
+        return frames
 
     def close(self) -> None:
         """The reply is complete: what is in doubt is judged as the end of the text."""
@@ -103,6 +109,21 @@ class Gate:
                 released.append(frame)
         return released
 
+    def _take(self, event: Event, frame: Frame) -> bool:
+        """Any event but streamed text. Returns False if it may hold or change its frame."""
+        if isinstance(event, Aside):
+            self._check_aside(event, frame)
+            return not self._masked_asides
+        if isinstance(event, Start):
+            return True
+        if type(event) is Open:
+            self._open(event.part)
+        elif type(event) is Delta:
+            self._calls[event.part].pieces.append(event.text)
+        else:
+            self._end(event.part)
+        return event.part in self._lanes
+
     def _open(self, part: Part) -> None:
         answer = self._between_blocks
         if answer and part.adjoins:
@@ -112,8 +133,8 @@ class Gate:
         if part.kind is Kind.TOOL or part.name:
             self._calls[part] = _Call()
             return
-        self._released[part] = []
-        self._lanes[part] = (part.adjoins and answer) or _Lane(self._watch.channel(part.maskable))
+        lane = (part.adjoins and answer) or _Lane(self._watch.channel(part.maskable))
+        self._lanes[part], self._starts[part] = lane, lane.fed
         if part.adjoins:
             self._between_blocks, self._latest_block = None, part
 
@@ -150,8 +171,7 @@ class Gate:
         if text in self._noted:
             return
         if not self._noted:
-            self._lanes[_NOTES] = _Lane(self._watch.channel(True))
-            self._released[_NOTES] = []
+            self._lanes[_NOTES], self._starts[_NOTES] = _Lane(self._watch.channel(True)), 0
         self._noted.add(text)
         assert isinstance(frame.events, list)
         frame.events.append(Delta(_NOTES, text + "\n"))
@@ -186,11 +206,13 @@ class Gate:
                 masks = lane.channel.masks
                 if masks and masks[0].start < lane.released:
                     event.text, masked = _with_masks(event.text, start, lane.channel), True
-                    self._masked_parts.add(event.part)
-                self._released[event.part].append(event.text)
-            elif type(event) is Aside and event.repeats in self._masked_parts:
+                    self._masked.setdefault(event.part, (start - self._starts[event.part], []))
+                if event.part in self._masked:
+                    self._masked[event.part][1].append(event.text)
+            elif type(event) is Aside and event.repeats in self._masked:
                 # A mask that spans two blocks is in neither one's text alone.
-                event.text, masked = "".join(self._released[event.repeats]), True
+                unmasked, pieces = self._masked[event.repeats]
+                event.text, masked = event.text[:unmasked] + "".join(pieces), True
         if masked:
             self._masked_asides.discard(id(frame))
             rewrite(frame)

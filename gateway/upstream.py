@@ -1,14 +1,16 @@
 """The HTTP client through which every provider, moderation endpoint and webhook is called."""
 
+import asyncio
 import time
-import weakref
 from collections.abc import Collection, Mapping
 from contextvars import ContextVar
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 
 import aiohttp
 import orjson
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 
 from gateway import __version__
@@ -19,6 +21,8 @@ MAX_BODY_BYTES = 64 << 20
 _MAX_ERROR_BYTES = 1 << 20
 # Under the idle limits of providers' load balancers, so that Guard closes first.
 _KEEP_ALIVE_SECONDS = 15
+# What a stream buffers while its client is behind.
+_READ_AHEAD_BYTES = 128 << 10
 _HEADERS = {
     "Content-Type": "application/json",
     "Accept-Encoding": "identity",
@@ -27,19 +31,29 @@ _HEADERS = {
 _reused: ContextVar[bool] = ContextVar("reused", default=False)
 
 
+class _Protocol(ResponseHandler):
+    used = False
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        # aiohttp asks once for every HTTP chunk that it hands over, and runs its parser each time.
+        if self._reading_paused:
+            super().resume_reading(resume_parser)
+
+
 class _Connector(aiohttp.TCPConnector):
     """Tells the calling task whether its connection has carried a request before."""
 
     def __init__(self) -> None:
         super().__init__(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS)
-        self._used: weakref.WeakSet[Any] = weakref.WeakSet()
+        protocol: type[ResponseHandler] = _Protocol
+        self._factory = partial(protocol, loop=asyncio.get_running_loop())
 
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
         connection = await super().connect(*args, **kwargs)
-        reused = connection.protocol in self._used
-        _reused.set(reused)
-        if not reused:
-            self._used.add(connection.protocol)
+        protocol = connection.protocol
+        assert isinstance(protocol, _Protocol)
+        _reused.set(protocol.used)
+        protocol.used = True
         return connection
 
 
@@ -51,6 +65,7 @@ class Upstream:
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=connect_seconds),
             headers=_HEADERS,
+            read_bufsize=_READ_AHEAD_BYTES // 2,
         )
 
     async def close(self) -> None:

@@ -5,6 +5,11 @@ from collections import Counter
 from providers.events import Json, Meters
 
 _INPUT_METERS = ("input", "cache_read", "cache_write", "cache_write_1h", "audio_input")
+_INPUT_SHARES = (
+    ("cached_tokens", "cache_read"),
+    ("cache_write_tokens", "cache_write"),
+    ("audio_tokens", "audio_input"),
+)
 # Values of the price-changing fields that mean the list price.
 _STANDARD = (None, "", "auto", "default", "standard", "standard_only", "global", "not_available")
 _FLAGS = {"service_tier": "tier", "speed": "speed", "inference_geo": "geo"}
@@ -12,11 +17,11 @@ _FLAGS = {"service_tier": "tier", "speed": "speed", "inference_geo": "geo"}
 
 def price_flags(fields: Json) -> Meters:
     """The tier, speed and region that a request asks for or a reply reports."""
-    return {
-        f"{flag}:{fields[name]}": 1
-        for name, flag in _FLAGS.items()
-        if fields.get(name) not in _STANDARD
-    }
+    flags = {}
+    for name in _FLAGS.keys() & fields.keys():
+        if fields[name] not in _STANDARD:
+            flags[f"{_FLAGS[name]}:{fields[name]}"] = 1
+    return flags
 
 
 def _count(fields: Json, name: str) -> int:
@@ -33,17 +38,18 @@ def from_openai(usage: Json, input_name: str, output_name: str) -> Meters | None
     prompt, output = _count(usage, input_name), _count(usage, output_name)
     meters = {"input": prompt, "output": output}
     details = usage.get(input_name + "_details") or {}
-    if details or "cached_tokens" in usage:
-        cached = _count(details, "cached_tokens") or _count(usage, "cached_tokens")
-        _carve(meters, "input", "cache_read", cached)
-        _carve(meters, "input", "cache_write", _count(details, "cache_write_tokens"))
-        _carve(meters, "input", "audio_input", _count(details, "audio_tokens"))
-    if details := usage.get(output_name + "_details"):
-        if reasoning := _count(details, "reasoning_tokens"):
-            meters["reasoning"] = reasoning
-            # xAI's Chat counts reasoning beside the completion. Only the total tells.
-            if usage.get("total_tokens") == prompt + output + reasoning:
-                meters["output"] += reasoning
+    if usage.get("cached_tokens") and not details.get("cached_tokens"):  # Kimi's older place
+        details = {**details, "cached_tokens": usage["cached_tokens"]}
+    for name, meter in _INPUT_SHARES:
+        if details.get(name):
+            _carve(meters, "input", meter, _count(details, name))
+    details = usage.get(output_name + "_details") or {}
+    if details.get("reasoning_tokens"):
+        meters["reasoning"] = reasoning = _count(details, "reasoning_tokens")
+        # xAI's Chat counts reasoning beside the completion. Only the total tells.
+        if usage.get("total_tokens") == prompt + output + reasoning:
+            meters["output"] += reasoning
+    if details.get("audio_tokens"):
         _carve(meters, "output", "audio_output", _count(details, "audio_tokens"))
     return meters
 

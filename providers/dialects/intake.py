@@ -174,31 +174,33 @@ class Intake:
         if depth > MAX_DEPTH:
             raise ApiError(Fault.INVALID, f"The body is nested more than {MAX_DEPTH} deep.")
         if type(node) is dict:
-            kind = node.get("type")
-            if type(kind) is str and kind in self.READERS:
-                getattr(self, self.READERS[kind])(node, depth)
-            else:
-                self._walk_fields(node, depth)
+            node = [node]
         elif type(node) is list:
-            for index, value in enumerate(node):
-                if type(value) is str:
-                    self.texts.append(value)
-                    self._places.append((node, index))
-                else:
-                    self._walk(value, depth + 1)
+            depth += 1
+        else:
+            return
+        for index, value in enumerate(node):
+            if type(value) is str:
+                self.texts.append(value)
+                self._places.append((node, index))
+            elif type(value) is not dict:
+                self._walk(value, depth)
+            elif "type" in value and type(value["type"]) is str and value["type"] in self.READERS:
+                getattr(self, self.READERS[value["type"]])(value, depth + 1)
+            else:
+                self._walk_fields(value, depth + 1)
 
     def _walk_fields(self, node: Json, depth: int, skip: Container[str] = ()) -> None:
         """`skip` names strings that the caller has dealt with."""
         for name, value in node.items():
-            if not value or (skip and name in skip and type(value) is str):
-                continue
-            if name in _SPECIAL and self._read_special(node, name, depth):
-                continue
-            if type(value) is not str:
-                self._walk(value, depth + 1)
-            elif name not in OPAQUE:
-                self.texts.append(value)
-                self._places.append((node, name))
+            if type(value) is str:
+                if name in OPAQUE or name in skip or not value:
+                    continue
+                if name not in _SPECIAL or not self._read_special(node, name, depth):
+                    self.texts.append(value)
+                    self._places.append((node, name))
+            elif value and (name not in _SPECIAL or not self._read_special(node, name, depth)):
+                self._walk(value, depth)
 
     def _read_special(self, node: Json, name: str, depth: int) -> bool:
         """Returns False to leave the value to the general walk."""

@@ -62,7 +62,7 @@ class ChatReader(Reader):
     def _read_done(self) -> None:
         self.ended = True
         self._finish_if(len(self._by_index))
-        if self.stop:
+        if self.stop and not self.usage:
             self._count_usage()
 
     def _read_whole(self, payload: Json) -> list[Event]:
@@ -104,7 +104,7 @@ class ChatReader(Reader):
         if choices and not self._started:
             self._started = True
             events.append(Start(text_at(payload, "id"), text_at(payload, "model")))
-        if "service_tier" in payload:
+        if payload.get("service_tier") not in (None, "default"):
             self._flags = usage.price_flags(payload) or self._flags
         if not payload.keys() <= _CHUNK_FIELDS:
             events += asides(payload, (), _CHUNK_FIELDS)
