@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 
 import aiohttp
 
-from gateway.upstream import MAX_BODY_BYTES, Upstream, read_body, refusal, retry_after
+from gateway.upstream import MAX_BODY_BYTES, Upstream, follow, read_body, refusal, retry_after
 from providers.dialects.reading import Reader
 from providers.errors import ApiError, Fault
 from providers.events import Event, Finish, Frame, Progress
@@ -35,7 +35,8 @@ class Call(ABC):
         """Returns headers for the client. With `outlive_caller`, `drain` can follow a cancel."""
 
     @abstractmethod
-    async def read(self) -> list[Frame]: ...
+    async def pump(self, take: Callable[[list[Frame]], bool]) -> None:
+        """Gives `take` each batch, until it returns False or the reply ends."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -45,7 +46,7 @@ class Call(ABC):
         with contextlib.suppress(ApiError, TimeoutError):
             while not self.progress.ended and self.progress.usage is None:
                 async with asyncio.timeout(idle_seconds):
-                    await self.read()
+                    await self.pump(lambda _: False)
 
     def _end(self, error: ApiError | None = None) -> None:
         self.progress.ended = True
@@ -68,7 +69,7 @@ class HttpCall(Call):
         self._upstream = upstream
         self._request: tuple[str, Mapping[str, str], bytes] | None = url, headers, body
         self._streamed = streamed
-        self._limit = MAX_STREAM_BYTES if streamed else MAX_BODY_BYTES
+        self._room = MAX_STREAM_BYTES if streamed else MAX_BODY_BYTES
         self._secrets = secrets
         self._response: aiohttp.ClientResponse | None = None
         self._opening: asyncio.Task[Mapping[str, str]] | None = None
@@ -102,33 +103,35 @@ class HttpCall(Call):
         if self._response and (not self._opening or self._opening.done()):
             await super().drain(idle_seconds)
 
-    async def read(self) -> list[Frame]:
+    async def pump(self, take: Callable[[list[Frame]], bool]) -> None:
         assert self._response
-        content, reader = self._response.content, self._reader
+        reader = self._reader
         try:
-            data = await content.readany()
-        except (aiohttp.ClientError, OSError, RuntimeError):
+            await follow(self._response, lambda data: take(self._read(data)) and not reader.ended)
+        except aiohttp.ClientError:
             self._end(_ended_early())
-            return []
-        if content.total_bytes > self._limit:
+
+    def _read(self, data: bytes) -> list[Frame]:
+        reader = self._reader
+        self._room -= len(data)
+        if self._room < 0:
             self.error = ApiError(Fault.TOO_LARGE, "The reply is too large. Ask for less.")
             # A stream can still be read for its usage, since that keeps none of it.
-            self._limit, reader.ended = sys.maxsize, not self._streamed
+            self._room, reader.ended = sys.maxsize, not self._streamed
             reader.feed(data if self._streamed else b"")
             raise self.error
+        frames = []
         if not self._streamed:
             self._whole += data
-            frames = reader.feed_whole(bytes(self._whole)) if content.at_eof() else []
+            frames = [] if data else reader.feed_whole(bytes(self._whole))
         elif data:
             frames = reader.feed(data)
         else:
             reader.feed_eof()
-            frames = []
-            if not reader.ended:
-                self._end(_ended_early())
-                return []
         if reader.ended:
             self._conclude()
+        elif not data:
+            self._end(_ended_early())
         return frames
 
     def _conclude(self) -> None:
@@ -175,8 +178,11 @@ class LocalCall(Call):
             error.__cause__ = cause
         await self._batches.put(error)
 
-    async def read(self) -> list[Frame]:
-        batch = await self._batches.get()
+    async def pump(self, take: Callable[[list[Frame]], bool]) -> None:
+        while take(self._read(await self._batches.get())) and not self.progress.ended:
+            pass
+
+    def _read(self, batch: list[Event] | Finish | ApiError) -> list[Frame]:
         progress = self.progress
         if isinstance(batch, list):
             progress.characters += sum(len(getattr(event, "text", "")) for event in batch)

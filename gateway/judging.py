@@ -13,6 +13,7 @@ from gateway.prefixes import V1, Caller
 from policies.ledger import Key
 from providers.dialects.table import CHAT
 from providers.errors import ApiError
+from providers.events import Frame
 
 if TYPE_CHECKING:
     from gateway.hub import Hub
@@ -40,10 +41,14 @@ async def ask_model(hub: "Hub", name: str, system: str, text: str) -> str:
 async def _ask(hub: "Hub", plan: Plan, route: Route) -> str:
     passage = await passage_for(hub, plan, route)
     call = await passage.call(min(MAX_VERDICT_TOKENS, plan.max_output))
+
+    def take(frames: list[Frame]) -> bool:
+        passage.render(frames)
+        return True
+
     try:
         await call.open()
-        while not call.progress.ended:
-            passage.render(await call.read())
+        await call.pump(take)
     finally:
         call.close()
     if call.error:

@@ -21,8 +21,9 @@ class Relay:
         self._call, self._passage, self._sink, self._record = call, passage, sink, record
         self._streamed = passage.streamed
         self._watch, self._gate = watch, watch and Gate(watch)
-        # Frames that say nothing yet. While they are unsent, a failure is still an HTTP error.
         self._unsent = b""
+        # Until then frames say nothing and stay unsent, so that a failure is an HTTP error.
+        self._committed = False
         self.heard_at = self.spoke_at = time.monotonic()
         self.heard_any = False
 
@@ -30,12 +31,8 @@ class Relay:
         """Returns when the whole reply has passed and only its ending is left to send."""
         call, progress, watch, gate = self._call, self._call.progress, self._watch, self._gate
         while not progress.ended:
-            frames = await call.read()
-            self.heard_at, self.heard_any = time.monotonic(), True
-            if gate:
-                frames = gate.push(frames)
-            if frames and (data := self._render(frames)):
-                await self._sink.send(data)
+            await call.pump(self._take)
+            await self._flush()
             if watch and watch.blocked:
                 raise Blocked(watch.blocked)
         if call.error:
@@ -52,13 +49,14 @@ class Relay:
         if self._watch and self._gate:
             if self._watch.blocked:
                 raise Blocked(self._watch.blocked)
-            if (frames := self._gate.release()) and (data := self._render(frames)):
-                await self._sink.send(data)
+            self._render(self._gate.release())
+            await self._flush()
 
     async def heartbeat(self) -> None:
         if self._streamed:
-            data, self._unsent = self._unsent + self._passage.writer.heartbeat(), b""
-            await self._sink.send(data)
+            self._unsent += self._passage.writer.heartbeat()
+            self._committed = True
+            await self._flush()
 
     async def ending(self) -> bytes:
         return self._unsent + await self._passage.conclude(self._call.progress)
@@ -82,22 +80,33 @@ class Relay:
         if watch.check_whole(error.message, True) != error.message or watch.blocked:
             error.message = "The provider refused the request. A guardrail withheld its message."
 
-    def _render(self, frames: list[Frame]) -> bytes:
-        data = self._passage.render(frames)
-        if self._record.first_token_seconds is None:
-            data = self._opening(data)
-        if data:
+    def _take(self, frames: list[Frame]) -> bool:
+        """The work of one network read. Returns False when `run` must step in."""
+        self.heard_at, self.heard_any = time.monotonic(), True
+        if not frames:
+            return True
+        self._render(self._gate.push(frames) if self._gate else frames)
+        if self._unsent and self._committed:
             self.spoke_at = self.heard_at
-        return data
+            if not self._sink.send_now(self._unsent):
+                return False
+            self._unsent = b""
+        return not (self._watch and self._watch.blocked)
 
-    def _opening(self, data: bytes) -> bytes:
-        if not self._streamed:
-            return b""
-        data, self._unsent = self._unsent + data, b""
-        if data and self._call.progress.characters:
-            self._record.first_token_seconds = self._record.seconds
-        elif not self._sink.started and (
-            self.has_fallback or self._call.error or b"data:" not in data
-        ):
-            data, self._unsent = b"", data
-        return data
+    def _render(self, frames: list[Frame]) -> None:
+        if not frames:
+            return
+        data = self._passage.render(frames)
+        if not (self._streamed and data):
+            return
+        self._unsent += data
+        if self._record.first_token_seconds is None:
+            if self._call.progress.characters:
+                self._record.first_token_seconds, self._committed = self._record.seconds, True
+            elif b"data:" in data and not (self.has_fallback or self._call.error):
+                self._committed = True
+
+    async def _flush(self) -> None:
+        if self._unsent and self._committed:
+            data, self._unsent = self._unsent, b""
+            await self._sink.send(data)

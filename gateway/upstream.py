@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -33,6 +33,17 @@ _reused: ContextVar[bool] = ContextVar("reused", default=False)
 
 class _Protocol(ResponseHandler):
     used = False
+    listener: Callable[[], None] | None = None
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if data and self.listener:
+            self.listener()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        super().connection_lost(exc)
+        if self.listener:
+            self.listener()
 
     def resume_reading(self, resume_parser: bool = True) -> None:
         # aiohttp asks once for every HTTP chunk that it hands over, and runs its parser each time.
@@ -93,6 +104,44 @@ class Upstream:
             if not 200 <= response.status < 300:
                 raise await refusal(response, headers.values())
             return orjson.loads(await read_body(response, _MAX_ERROR_BYTES))
+
+
+async def follow(response: aiohttp.ClientResponse, take: Callable[[bytes], bool]) -> None:
+    """Gives `take` each read, and b"" at the end, until it returns False.
+
+    `take` runs in the socket's own callback, since waking a task for each chunk of a stream
+    would cost more than handling it. Raises ClientError if the body is cut off.
+    """
+    content, connection = response.content, response.connection
+    protocol = connection and connection.protocol
+
+    def wants_more() -> bool:
+        while data := content.read_nowait():
+            if not take(data):
+                return False
+        if content.at_eof():
+            take(b"")
+            return False
+        return True
+
+    def listen() -> None:
+        try:
+            if not done.done() and not wants_more():
+                done.set_result(None)
+        except Exception as error:
+            done.set_exception(error)
+
+    if wants_more():
+        if not isinstance(protocol, _Protocol) or not protocol.connected:
+            raise aiohttp.ClientConnectionError
+        done = asyncio.get_running_loop().create_future()
+        protocol.listener = listen
+        try:
+            await done
+        finally:
+            # By now the connection may be serving the next request.
+            if protocol.listener is listen:
+                protocol.listener = None
 
 
 async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:

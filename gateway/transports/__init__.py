@@ -14,6 +14,9 @@ class Sink(Protocol):
     async def send(self, frames: bytes) -> None:
         """Whole SSE frames. Waits while the client is behind."""
 
+    def send_now(self, frames: bytes) -> bool:
+        """The same if there is nothing to wait for. Otherwise sends nothing and returns False."""
+
     async def end(self, data: bytes) -> None:
         """The last frames, or the whole body of a reply that is not streamed."""
 

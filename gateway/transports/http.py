@@ -1,5 +1,7 @@
 """Delivers an exchange over HTTP, as server-sent events or as one JSON body."""
 
+import asyncio
+
 from aiohttp import web
 
 _SSE_HEADERS = {
@@ -16,6 +18,7 @@ class _Stream(web.StreamResponse):
 
 class HttpSink:
     response: web.StreamResponse
+    _chunked_transport: asyncio.Transport | None = None
 
     def __init__(self, request: web.Request, headers: dict[str, str], *, streamed: bool) -> None:
         self._request = request
@@ -26,7 +29,16 @@ class HttpSink:
     async def send(self, frames: bytes) -> None:
         if not self.started:
             await self._start(_Stream(headers=self.headers | _SSE_HEADERS))
-        await self._writer.write(frames)
+            if "Transfer-Encoding" in self.response.headers:
+                self._chunked_transport = self._request.transport
+        await self.response.write(frames)
+
+    def send_now(self, frames: bytes) -> bool:
+        transport = self._chunked_transport
+        if transport is None or transport.is_closing() or transport.get_write_buffer_size():
+            return False
+        transport.write(b"%x\r\n%b\r\n" % (len(frames), frames))
+        return True
 
     async def end(self, data: bytes) -> None:
         if not self._streamed:
@@ -39,7 +51,6 @@ class HttpSink:
 
     async def _start(self, response: web.StreamResponse) -> None:
         self.started, self.response = True, response
-        self._writer = self._request.writer
         await response.prepare(self._request)
 
     def is_backlogged(self) -> bool:

@@ -35,6 +35,16 @@ class SocketSink:
         self._finished_items: list[bytes] = []
 
     async def send(self, frames: bytes) -> None:
+        self._put(frames)
+        await self._wire.drain()
+
+    def send_now(self, frames: bytes) -> bool:
+        if self._wire.is_behind():
+            return False
+        self._put(frames)
+        return True
+
+    def _put(self, frames: bytes) -> None:
         events = self._events(frames)
         if not self._created:
             self._created = next(_of_type(b"response.created", events), b"")
@@ -43,7 +53,6 @@ class SocketSink:
         if events and (not self._numbered or b'"sequence_number"' in events[-1]):
             self._numbered = events[-1]
         self._write(events)
-        await self._wire.drain()
 
     async def end(self, data: bytes) -> None:
         events = self._events(data.removesuffix(sse.DONE))

@@ -85,6 +85,9 @@ class Wire(asyncio.Protocol):
             raise ConnectionResetError
         self._transport.write(b"".join([_header(len(text)) + text for text in messages]))
 
+    def is_behind(self) -> bool:
+        return self._resumed is not None
+
     async def drain(self) -> None:
         if self._resumed:
             await self._resumed.wait()
