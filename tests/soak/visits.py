@@ -1,6 +1,7 @@
 """The ways a request can go. Each is a script for the provider and what its client then does."""
 
 import asyncio
+import socket
 from contextlib import suppress
 
 import aiohttp
@@ -23,7 +24,7 @@ SCRIPTS = {
     "fail": (Text("So far", Pause(0.05), Fail()),),
     "refuse": (HttpError(500),),
     "stall": (Text("So far ", Pause(IDLE_SECONDS * 4), "and no further."),),
-    # More than the sockets of a new connection hold.
+    # More than Guard's socket holds.
     "flood": (Text(*["word " * 20_000] * 100),),
 }
 
@@ -68,9 +69,16 @@ async def meets_a_fault(client, chance):
     return 0
 
 
+def _small_socket(address):
+    """Left to itself, Linux may grow the receive buffer until it takes the whole flood."""
+    small = socket.socket(*address[:3])
+    small.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+    return small
+
+
 async def stops_reading(client, chance):
-    # A connection that has carried much has grown buffers that could take the whole flood.
-    async with aiohttp.ClientSession() as session:
+    connector = aiohttp.TCPConnector(socket_factory=_small_socket)
+    async with aiohttp.ClientSession(connector=connector) as session:
         fresh = Client(session, client.url, client.key)
         response = await _begin(fresh, chance, "flood", upstream_api="chat").response()
         await asyncio.sleep(READER_SECONDS * 5)
@@ -88,10 +96,10 @@ async def sends_junk(client, chance):
 
 async def talks_on_a_socket_and_leaves(client, chance):
     model = f"bench-{chance.choice(APIS)}"
-    async with connect(client) as socket:
-        answer = await socket.ask("<answer>", model=model)
+    async with connect(client) as ws:
+        answer = await ws.ask("<answer>", model=model)
         assert answer.text == ANSWER, answer
-        await socket.send("<answer>", model=model, previous_response_id=answer.id)
+        await ws.send("<answer>", model=model, previous_response_id=answer.id)
         await asyncio.sleep(chance.random())
     return 1
 
