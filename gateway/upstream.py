@@ -116,10 +116,13 @@ async def follow(response: aiohttp.ClientResponse, take: Callable[[bytes], bool]
     protocol = connection and connection.protocol
 
     def wants_more() -> bool:
-        while data := content.read_nowait():
-            if not take(data):
+        received = -1
+        # Taking data can resume a paused parser, which then has more.
+        while received != content.total_bytes:
+            received = content.total_bytes
+            if (data := content.read_nowait()) and not take(data):
                 return False
-        if content.at_eof():
+        if content.is_eof():
             take(b"")
             return False
         return True

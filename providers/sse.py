@@ -7,6 +7,8 @@ import orjson
 
 MAX_FRAME_BYTES = 32 << 20
 DONE = b"data: [DONE]\n\n"
+# As a number, since looking for one byte as bytes is several times slower.
+_RETURN = ord("\r")
 COMMENT = b": keep-alive\n\n"
 
 
@@ -20,7 +22,7 @@ class FrameBuffer:
 
     def feed(self, data: bytes) -> bytes:
         """Returns every frame that `data` completes. A frame cut off by the end is never given."""
-        if self._after_return or b"\r" in data:
+        if self._after_return or _RETURN in data:
             data = self._with_line_feeds(data)
         if self._partial or not data.endswith(b"\n\n"):
             data = self._completed_by(data)

@@ -24,7 +24,7 @@ MAX_BATCH = 500
 MAX_QUEUE = 20_000
 # A transaction costs as much as several requests in it. With this many requests in progress,
 # company is near, so commits keep this many seconds apart until a good batch is waiting.
-CROWD = 8
+CROWD = 3
 GOOD_BATCH = 32
 CROWDED_GAP = 0.003
 RETRY_SECONDS = 0.25
