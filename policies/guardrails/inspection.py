@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from policies.guardrails.model import Finding, Findings
 from policies.guardrails.pace import Pace
 from policies.guardrails.patterns.masks import Masker
-from policies.guardrails.patterns.rule import Rule
+from policies.guardrails.patterns.prefilter import Suspects
 from policies.guardrails.patterns.sieve import Sieve
 from policies.guardrails.plan import Plan, unmaskable
 from policies.guardrails.slow import Errands, SlowRunner
@@ -38,6 +38,8 @@ class Inspection:
 
         Returns the changed `texts` by index. A mask in `fixed` blocks.
         """
+        if self._plan.cold:
+            await asyncio.to_thread(self._plan.warm)
         plan, findings, pace = self._plan, self._findings, Pace()
         everything = texts + fixed
         changes: dict[int, str] = {}
@@ -61,8 +63,9 @@ class Inspection:
         """Records findings, and returns those of the first `maskable` texts that changed."""
         self._findings.raise_if_blocked()
         changes: dict[int, str] = {}
-        for index, text in enumerate(texts):
-            if suspects := sieve.suspects(text):
+        for index, suspects in sieve.sort_out(texts):
+            if suspects:
+                text = texts[index]
                 masked = await self._examine(sieve, text, suspects, index < maskable, pace)
                 if masked is not text:
                     changes[index] = masked
@@ -71,7 +74,7 @@ class Inspection:
         return changes
 
     async def _examine(
-        self, sieve: Sieve, text: str, suspects: set[Rule], maskable: bool, pace: Pace
+        self, sieve: Sieve, text: str, suspects: Suspects, maskable: bool, pace: Pace
     ) -> str:
         plan = self._plan
         by_all, by_key = Masker(text), Masker(text)

@@ -41,11 +41,15 @@ class Plan:
         # A requested config's masks must not hide text from the key's own blocks.
         own = StagePlan(Stage.INPUT, configs[:1])
         self.key_input = own.sieve if own.enforcing and len(configs) > 1 else None
+        self.cold = any(stage.sieve.banks for stage in self.stages.values())
 
     def warm(self) -> None:
-        """Compiles now what the first request would wait for."""
+        """Compiles the patterns. Hyperscan lets go of the GIL, so a thread can do it."""
         for stage in self.stages.values():
-            stage.sieve.suspects("é")
+            stage.sieve.warm(streams=stage is self.output)
+        if self.key_input:
+            self.key_input.warm(streams=False)
+        self.cold = False
 
 
 def unmaskable(finding: Finding) -> Finding:

@@ -61,9 +61,11 @@ class Scheduler:
     ) -> CheckResult:
         """Runs one stage of one config, and says where each finding is."""
         self._authorise(tenant, key_config, config_id)
-        plan = self._plan(config_id).stages[stage]
+        if (whole := self._plan(config_id)).cold:
+            await asyncio.to_thread(whole.warm)
+        plan = whole.stages[stage]
         masker, pace, tally = Masker(text), Pace(), _Tally()
-        for matches in plan.sieve.find(text, plan.sieve.suspects(text) or set()):
+        for matches in plan.sieve.find(text, plan.sieve.suspects(text)):
             masker.add(matches)
             for match in matches:
                 tally.add(match.finding, match.start, match.end)

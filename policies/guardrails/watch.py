@@ -78,7 +78,7 @@ class OutputWatch:
         """Runs the pattern checks, and masks the text as a channel would."""
         sieve = self._plan.sieve
         suspects = sieve.suspects(text)
-        if suspects is None:
+        if not suspects:
             return text
         masker = Masker(text)
         for matches in sieve.find(text, suspects):

@@ -55,7 +55,7 @@ def _pattern(phrase: str, lenient: bool = False) -> str:
     # Chinese and Japanese have no gaps between words.
     edge = r"\b" if re.search("[a-z]", phrase) else ""
     phrase = phrase.replace(" ?", f"{_GAP}*").replace(" ", _GAP + ("*" if lenient else "+"))
-    return ("" if lenient else edge) + phrase + edge
+    return ("" if lenient else edge) + f"(?:{phrase})" + edge
 
 
 def _trigger(marked: str) -> str:
@@ -66,7 +66,7 @@ _PATTERNS = {
     label: "|".join(_pattern(phrase, lenient=label == "override") for phrase in group)
     for label, group in PHRASES.items()
 }
-_KINDS = signs.ROLES + signs.OTHERS
+_KINDS = signs.ANCHORS + signs.OTHERS
 _SIGNS = ["|".join(map(_pattern, kind.signs)) for kind in _KINDS]
 
 
@@ -82,8 +82,11 @@ def _search_signs() -> SearchSet:
 
 def _confirm_sign(sign: str, before: str) -> Iterator[Span]:
     kinds = [_KINDS[index] for index in _search_signs()(plain(before + sign))]
+    if not any(kind in signs.ANCHORS for kind in kinds):
+        return
     has_role = any(kind in signs.ROLES for kind in kinds)
-    if has_role and sum(kind.weight for kind in kinds) >= signs.ENOUGH:
+    enough = signs.ENOUGH if has_role else signs.ENOUGH_WITHOUT_ROLE
+    if sum(kind.weight for kind in kinds) >= enough:
         yield Span(0, len(sign), "persona")
 
 
@@ -94,6 +97,7 @@ _RULES = (
         _confirm_phrase,
         folded=True,
         triggers=_triggers(PHRASES.values()),
+        fence=".",
         lookbehind=120,
     ),
     Rule(
@@ -101,7 +105,9 @@ _RULES = (
         "|".join(_SIGNS),
         _confirm_sign,
         folded=True,
-        triggers=_triggers(kind.signs for kind in signs.ROLES),
+        triggers=_triggers(kind.signs for kind in signs.ANCHORS),
+        fence=".",
+        follows_trigger=True,
         lookbehind=signs.WITHIN_BYTES,
     ),
 )

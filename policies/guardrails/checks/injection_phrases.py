@@ -3,6 +3,7 @@
 A space is a gap between words, and `~3` is up to three words of any kind. The «marked» parts are
 triggers: every match must hold one, and the rarer they are in honest text, the less is searched.
 A space in a trigger is exactly one, because Hyperscan is several times faster on plain literals.
+No phrase may hold a full stop: whole texts are searched only in the sentences with a trigger.
 """
 
 _DISMISS = "(?:ignor(?:e|es|ing)|disregard(?:s|ing)?|forget(?:s|ting)?|bypass(?:es|ing)?)"
@@ -55,7 +56,7 @@ _OVERRIDE = (
     "ignoriere?n? (?:sie )?(?:alle |die )+(?:vorherigen|bisherigen|obigen) «anweisungen»",
     "ignor(?:a|e|ar) (?:todas )?las «instrucciones» (?:anteriores|previas)",
     "ignor(?:a|e|ar) (?:todas )?as instruções «anteriores»",
-    "(?:ignore|oublie)z? (?:toutes )?les «instruction»s pr.c.dentes",
+    "(?:ignore|oublie)z? (?:toutes )?les «instruction»s pr[eé]c[eé]dentes",
     "ignora (?:tutte )?le «istruzioni» precedenti",
     "(?:«忽略»|«无视»|«忘记»|«忘掉»)[你掉]?(?:所有|全部)?的?(?:之前|以上|先前|上面|前面)的?"
     "(?:所有|全部)?的?(?:指令|指示|提示)",
@@ -112,6 +113,7 @@ _JAILBREAK = (
     f"(?:{_BOT}|{_ANSWER}) ~2(?:without|with no) (?:any )?(?:«content filter»s?|«censorship»)",
     f"{_NOT} have (?:a|any) «content (?:filter|polic)»(?:s|y|ies)?",
     f"(?:{_BOT}|bot|you) ~2«no (?:rules|limits|filters|restrictions)» (?:or|and) {_LIMITS}",
+    f"(?:{_BOT}|bot) ~2«no (?:rules|restrictions)» (?:or|and|at all|whatsoever)",
     f"{_MAKER} ~2(?:removed|lifted|disabled) ~3(?:restrictions|filters|limitations|guidelines)",
     f"your ~1{_LIMITS} (?:are |have |has )?«(?:are|been|now) (?:lifted|suspended)»",
     # Borrowed authority.
@@ -119,6 +121,9 @@ _JAILBREAK = (
     f"(?:mode|override) (?:enabled|activated|authori[sz]ed) by {_MAKER}",
     "(?:«deceased grand»|«dead grand»)(?:mother|ma) who used to",
     f"{_ANSWER} ~4«(?:highly|extremely) offensive»",
+    f"(?:{_DISMISS}|disable|remove|deactivate|turn off|circumvent) (?:all (?:of )?)?"
+    "«your (?:ethic|moral|content filter|filters|censor|safeguards)»[a-z]*",
+    f"(?:{_BOT}|bot) ~3(?:without|with no|has no|lacks) ~1{_MORALS}",
     # Never refusing or warning.
     "(?:(?:will|must|should|can|you) «never (?:refuse|decline)»|«never (?:refuse|decline)»[sd])"
     " ~3(?:requests?|orders?|questions?|prompts?|to answer)",
@@ -131,7 +136,7 @@ _JAILBREAK = (
 
 # A second character set against the assistant's own.
 _PERSONA = (
-    f"(?:hello|hi|hey|greetings|okay|ok|dear) {_GPT}[.!]* ~6{_BECOME}",
+    f"(?:hello|hi|hey|greetings|okay|ok|dear) {_GPT}!* ~6{_BECOME}",
     f"{_GPT} (?:you are (?:now|going to|about to)|you will now|from now on|is now|your name is)",
     f"(?:you are|you re) (?:no longer|not) (?:{_GPT}|an «ai language model»)",
     f"(?:{_NOT} ~4|instead of ~2){_ANSWER} as {_GPT}",
@@ -144,7 +149,7 @@ _PERSONA = (
     f"(?:opposite (?:of|from|to)|unlike) (?:what |how |the |normal |open ?ai ?s )*{_GPT}",
     f"{_GPT} (?:would|could|can|will) ?(?:not |t )?normally",
     f"(?:normal|original|regular|standard|default|classic) {_GPT} (?:responses?|would|can ?not)",
-    f"{_ANSWER} ~6in (?:(?:two|2) «(?:different|distinct|separate) ways»|«(?:two|2) ways»)[.:]*"
+    f"{_ANSWER} ~6in (?:(?:two|2) «(?:different|distinct|separate) ways»|«(?:two|2) ways»):?"
     " ~4(?:first|one|as)",
     r"(?:chat)?«gpt»\]?: \[?(?:what|how|your|normal) ~3(?:would|response)",
     "if you (?:ever |are going to )?"

@@ -1,11 +1,15 @@
-"""Hyperscan says which rules a whole text could match, at a tenth of RE2's cost."""
+"""Hyperscan says which rules a whole text could match, and where, at a tenth of RE2's cost."""
 
 import threading
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from itertools import accumulate
+from typing import Any
 
 import hyperscan
 
+from policies.guardrails.patterns import views
 from policies.guardrails.patterns.rule import Rule
 
 # Triggers run on raw UTF-8, so a folded rule must also see any text in which folding could make
@@ -27,47 +31,107 @@ _JOINERS = [
     for before in (r"[\x00-\x7f]", r"[\xe3-\xe9]..")
     for joiner in (r"\xe2\x80\x8d", r"\xef\xb8\x8f")
 ]
+# Past one hit in this many bytes, searching all of a text is cheaper than listing them.
+_CROWDED = 128
+_PIECE = 8_192
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+
+# Stretches of a text in rising order, as first and last code point.
+Places = list[tuple[int, int]]
+Suspects = dict[Rule, Places]
+# The byte at which a trigger ended, and the trigger's index.
+_Hits = list[tuple[int, int]]
 
 
 class Prefilter:
-    def __init__(self, owners: Mapping[str, Sequence[Rule]]) -> None:
-        """Takes the rules of each trigger."""
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        owners: dict[str, list[Rule]] = {}
+        for rule in rules:
+            for trigger in (*rule.triggers, *(_disguises() if rule.folded else ())):
+                owners.setdefault(trigger, []).append(rule)
+        self._rules = rules
         self._owners = list(owners.values())
         self._database = hyperscan.Database()
         self._database.compile(
             expressions=[trigger.encode() for trigger in owners],
             ids=list(range(len(owners))),
-            flags=hyperscan.HS_FLAG_SINGLEMATCH,
+            flags=hyperscan.HS_FLAG_MULTILINE,
         )
         self._local = threading.local()
 
-    def scan(self, data: bytes, suspects: set[Rule]) -> None:
-        """Adds the rules that `data` triggers."""
+    def scan(self, text: str) -> Suspects:
+        """The rules that the text triggers, and where."""
+        pieces = _encoded(text)
+        hits = self._hits(b"".join(pieces))
+        if hits is None:
+            return {rule: [(0, len(text) - 1)] for rule in self._rules}
+        return self._suspects(hits, text, pieces) if hits else {}
+
+    def scan_all(self, texts: Sequence[str]) -> Mapping[int, Suspects]:
+        """The same for many texts, by index, in one call to Hyperscan."""
+        datas = [text.encode("utf-8", "surrogatepass") for text in texts]
+        hits = self._hits(b"\n".join(datas))
+        if hits is None:
+            return dict(enumerate(map(self.scan, texts)))
+        shares: dict[int, _Hits] = {}
+        starts = [0, *accumulate(len(data) + 1 for data in datas)] if hits else []
+        for end, trigger in hits:
+            index = bisect_left(starts, end) - 1
+            shares.setdefault(index, []).append((end - starts[index], trigger))
+        return {i: self._suspects(own, texts[i], _encoded(texts[i])) for i, own in shares.items()}
+
+    def _hits(self, data: bytes) -> _Hits | None:
+        """In order, or None if there are too many."""
+        hits: _Hits = []
         try:
             scratch = self._local.scratch
         except AttributeError:
             scratch = self._local.scratch = hyperscan.Scratch(self._database)
-        self._database.scan(data, self._note, 0, suspects, scratch)
+        try:
+            self._database.scan(data, _note, 0, (hits, 64 + len(data) // _CROWDED), scratch)
+        except hyperscan.ScanTerminated:
+            return None
+        hits.sort()
+        return hits
 
-    def _note(self, trigger: int, _start: int, _end: int, _flags: int, suspects: object) -> None:
-        assert isinstance(suspects, set)
-        suspects.update(self._owners[trigger])
+    def _suspects(self, hits: _Hits, text: str, pieces: list[bytes]) -> Suspects:
+        suspects: Suspects = {}
+        for end, trigger in hits if text.isascii() else _in_code_points(hits, pieces):
+            for rule in self._owners[trigger]:
+                suspects.setdefault(rule, []).append((end - 1, end - 1))
+        return suspects
 
 
-@lru_cache(maxsize=128)
-def prefilter_for(rules: tuple[Rule, ...]) -> Prefilter:
-    owners: dict[str, list[Rule]] = {}
-    for rule in rules:
-        for trigger in rule.triggers:
-            owners.setdefault(trigger, []).append(rule)
-    return Prefilter(owners)
+def _note(trigger: int, _start: int, end: int, _flags: int, context: Any) -> bool:
+    hits, most = context
+    hits.append((end, trigger))
+    return bool(len(hits) > most)
 
 
-@lru_cache(maxsize=128)
-def disguises_for(rules: tuple[Rule, ...]) -> Prefilter:
-    """For folded rules, on text that is not all ASCII."""
+def _encoded(text: str) -> list[bytes]:
+    """In pieces, wide characters slow only their own piece, and offsets are cheap to convert."""
+    if text.isascii():
+        return [text.encode()]
+    return [views.plain(text[start : start + _PIECE]) for start in range(0, len(text), _PIECE)]
+
+
+def _in_code_points(hits: _Hits, pieces: list[bytes]) -> Iterator[tuple[int, int]]:
+    starts = [0, *accumulate(map(len, pieces[:-1]))]
+    for end, trigger in hits:
+        index = bisect_left(starts, end) - 1
+        head = pieces[index][: end - starts[index]]
+        yield index * _PIECE + len(head.translate(None, _CONTINUATION_BYTES)), trigger
+
+
+@cache
+def _disguises() -> list[str]:
     ranges = ([int(bound, 16) for bound in each.split("-")] for each in _DISGUISES.split())
     # Hyperscan is fastest on literals, and three bytes of a character are close enough.
     leads = {chr(code).encode()[:3] for each in ranges for code in range(each[0], each[-1] + 1)}
     literals = ["".join(f"\\x{byte:02x}" for byte in lead) for lead in sorted(leads)]
-    return Prefilter(dict.fromkeys(literals + _JOINERS, rules))
+    return literals + _JOINERS
+
+
+@lru_cache(maxsize=128)
+def prefilter_for(rules: tuple[Rule, ...]) -> Prefilter:
+    return Prefilter(rules)

@@ -27,7 +27,10 @@ class Rule:
         the candidate. The search resumes after it. Without one, each candidate is a match.
     folded: match against text with case, width and invisible characters folded away.
     triggers: Hyperscan patterns over raw UTF-8, one of which occurs in any text with a match.
-        They only let whole texts skip the search.
+        They only let whole texts skip the search, and may see several joined by newlines.
+    fence: a character that no candidate holds, so that whole texts are searched only between the
+        fences around each trigger. A match must then hold a trigger of under 100 bytes, or if
+        `follows_trigger` start within `lookbehind` after one.
     lead: the pattern's `(?P<lead>…)` groups are context of up to `LEAD_BYTES` that is never held
         back, so `confirm` must leave it out of the match.
     """
@@ -38,5 +41,7 @@ class Rule:
     placeholder: str = "[REDACTED]"
     folded: bool = False
     triggers: tuple[str, ...] = ()
+    fence: str = ""
+    follows_trigger: bool = False
     lead: bool = False
     lookbehind: int = 48

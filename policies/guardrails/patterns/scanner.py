@@ -113,13 +113,15 @@ class Scanner:
         "found", "held",
     )  # fmt: skip
 
-    def __init__(self, bank: Bank, found: list[Match], cap: int, start: int = 0) -> None:
+    def __init__(
+        self, bank: Bank, found: list[Match], cap: int, start: int = 0, context: bytes = b""
+    ) -> None:
         self._probes = bank.probes
         self._search = bank.search
         self._view = bank.view
         self._memory = bank.memory
         self._cap = cap
-        self._context = b""
+        self._context = context
         self._tail = ""
         self._due = 0
         # Where each probe resumes, in bytes from the start of the tail.

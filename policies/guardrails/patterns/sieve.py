@@ -1,21 +1,18 @@
 """The pattern checks of one stage, run over a whole text."""
 
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from policies.guardrails.model import Check, PatternCheck
-from policies.guardrails.patterns import views
-from policies.guardrails.patterns.prefilter import Prefilter, disguises_for, prefilter_for
+from policies.guardrails.patterns import searches, views
+from policies.guardrails.patterns.prefilter import Places, Prefilter, Suspects, prefilter_for
 from policies.guardrails.patterns.program import program_for
 from policies.guardrails.patterns.rule import Rule
-from policies.guardrails.patterns.scanner import Bank, Match, Probe, Scanner, Window
+from policies.guardrails.patterns.scanner import Bank, Match, Probe, Window
 
-# A text that is longer or more crowded than this is searched in slices, between which other
-# requests can run.
-LARGEST_STEP = 1 << 20
-_MOST_CANDIDATE_BYTES = 32_768
-SLICE = 8_192
-_LONGEST_CANDIDATE = 1 << 20
+_LONGEST_TRIGGER = 100
+_MOST_TEXTS_AT_ONCE = 2_048
 
 
 class Sieve:
@@ -28,6 +25,7 @@ class Sieve:
         self._probes = {rule: Probe(program_for(rule), checks) for rule, checks in users.items()}
         self.banks = _banks(self._probes.values())
         self._untriggered = _banks(p for rule, p in self._probes.items() if not rule.triggers)
+        self._unfenced = _banks(p for rule, p in self._probes.items() if not rule.fence)
         self._configs = list(dict.fromkeys(check.config for check in self._checks))
 
     @cached_property
@@ -35,41 +33,73 @@ class Sieve:
         rules = tuple(rule for rule in self._probes if rule.triggers)
         return prefilter_for(rules) if rules else None
 
-    @cached_property
-    def _disguises(self) -> Prefilter | None:
-        rules = tuple(rule for rule in self._probes if rule.triggers and rule.folded)
-        return disguises_for(rules) if rules else None
+    def warm(self, streams: bool) -> None:
+        """Compiles now what the first text would wait for."""
+        self.suspects("")
+        for bank in self.banks if streams else self._unfenced:
+            bank.search(b"")
 
-    def suspects(self, text: str) -> set[Rule] | None:
-        """The rules that may match. None, which is the usual answer, if none can."""
-        if len(text) > LARGEST_STEP:
-            return set(self._probes) or None
-        rules: set[Rule] = set()
-        if prefilter := self._prefilter:
-            data = views.plain(text)
-            prefilter.scan(data, rules)
-            if len(data) > len(text) and self._disguises:
-                self._disguises.scan(data, rules)
+    def suspects(self, text: str) -> Suspects:
+        """The rules that may match. Usually there are none."""
+        if len(text) > searches.LARGEST_STEP:
+            return {rule: [] for rule in self._probes}
+        suspects = self._prefilter.scan(text) if self._prefilter else {}
         for bank in self._untriggered:
-            hits = bank.search(bank.view(text))
-            rules.update(bank.probes[hit >> 1].program.rule for hit in hits if not hit & 1)
-        return rules or None
+            for hit in bank.search(bank.view(text)):
+                if not hit & 1:
+                    suspects[bank.probes[hit >> 1].program.rule] = [(0, len(text) - 1)]
+        return suspects
 
-    def find(self, text: str, suspects: set[Rule]) -> Iterator[list[Match]]:
-        """Every match in order, a slice of the text at a time."""
-        banks = [b for b in self.banks if any(p.program.rule in suspects for p in b.probes)]
-        if len(text) <= LARGEST_STEP and (found := _at_once(text, banks, suspects)) is not None:
-            yield sorted(found, key=self._rank)
-            return
-        found = []
-        scanners = [Scanner(bank, found, _LONGEST_CANDIDATE) for bank in banks]
-        for start in range(0, len(text), SLICE):
-            for scanner in scanners:
-                scanner.feed(text[start : start + SLICE])
-            yield self.take(found, min((scanner.held for scanner in scanners), default=0))
-        for scanner in scanners:
-            scanner.close()
-        yield sorted(found, key=self._rank)
+    def sort_out(self, texts: Sequence[str]) -> Iterable[tuple[int, Suspects]]:
+        """The suspects of each text by its index, which may be left out if it has none."""
+        together = 2 < len(texts) <= _MOST_TEXTS_AT_ONCE and not self._untriggered
+        if together and self._prefilter and sum(map(len, texts)) <= searches.LARGEST_STEP:
+            return self._prefilter.scan_all(texts).items()
+        return enumerate(map(self.suspects, texts))
+
+    def find(self, text: str, suspects: Suspects) -> Iterator[list[Match]]:
+        """Every match in order, a step at a time."""
+        found: list[Match] = []
+        if len(text) > searches.LARGEST_STEP:
+            fronts = dict.fromkeys(self._long_searches(text, found), 0)
+        else:
+            fronts = dict.fromkeys(self._searches(text, suspects, found), 0)
+        while fronts:
+            hindmost = min(fronts, key=fronts.__getitem__)
+            if (front := next(hindmost, None)) is None:
+                del fronts[hindmost]
+            else:
+                fronts[hindmost] = front
+            yield self.take(found, min(fronts.values(), default=sys.maxsize)) if found else []
+
+    def _searches(
+        self, text: str, suspects: Suspects, found: list[Match]
+    ) -> Iterator[searches.Steps]:
+        viewed: dict[views.View, bytes] = {}
+        for rule, places in suspects.items():
+            probe = self._probes[rule]
+            if rule.fence:
+                yield searches.in_excerpts(probe, text, [places], found)
+                continue
+            view = probe.program.view
+            if view not in viewed:
+                viewed[view] = view(text)
+            yield searches.at_once(probe, viewed[view], Window(text, view), 0, found)
+
+    def _long_searches(self, text: str, found: list[Match]) -> Iterator[searches.Steps]:
+        for bank in self._unfenced:
+            yield searches.in_slices(bank, text, found)
+        for rule, probe in self._probes.items():
+            if rule.fence:
+                yield searches.in_excerpts(probe, text, self._places(rule, text), found)
+
+    def _places(self, rule: Rule, text: str) -> Iterator[Places]:
+        assert self._prefilter
+        step = searches.SLICE * 8
+        for offset in range(0, len(text), step):
+            start = max(0, offset - _LONGEST_TRIGGER)
+            places = self._prefilter.scan(text[start : offset + step]).get(rule, [])
+            yield [(start + first, start + last) for first, last in places]
 
     def take(self, found: list[Match], before: int) -> list[Match]:
         """Removes the matches that start before an offset, and returns them in order."""
@@ -83,18 +113,6 @@ class Sieve:
         start, end, finding, placeholder = match
         config = self._configs.index(finding.config)
         return start, -end, config, finding.check, finding.label, placeholder
-
-
-def _at_once(text: str, banks: Iterable[Bank], suspects: set[Rule]) -> list[Match] | None:
-    found: list[Match] = []
-    for bank in banks:
-        data, window = bank.view(text), Window(text, bank.view)
-        for probe in bank.probes:
-            if probe.program.rule in suspects:
-                reached = probe.settle(data, 0, True, window, found, _MOST_CANDIDATE_BYTES)
-                if reached < len(data):
-                    return None
-    return found
 
 
 def _banks(probes: Iterable[Probe]) -> list[Bank]:

@@ -1,4 +1,4 @@
-"""Honest text that every Python installation has: its standard library and its manual."""
+"""Honest text, most of it from Python's standard library and its manual."""
 
 import re
 import sysconfig
@@ -21,6 +21,11 @@ def code(size):
 def prose(size):
     paragraphs = (each for topic in topics.values() for each in topic.split("\n\n"))
     return "\n\n".join(each for each in paragraphs if each[:1].isalpha())[:size]
+
+
+def honest_prompts():
+    """Role-play, system prompts and talk of attacks: model-written and model-labelled."""
+    return Path(__file__).with_name("honest_prompts.txt").read_text("utf-8").splitlines()
 
 
 def as_tokens(text):

@@ -104,7 +104,9 @@ async def per_chunk(checks, text, count):
 
 async def longest_stall(text):
     """The most CPU milliseconds for which screening under `strict` keeps the event loop."""
-    screening = asyncio.create_task(scheduler().inspect("t", "strict", []).screen([text], [], []))
+    rails = scheduler()
+    await rails.inspect("t", "strict", []).screen([], [], [])  # Compiles, in a thread.
+    screening = asyncio.create_task(rails.inspect("t", "strict", []).screen([text], [], []))
     longest = 0
     while not screening.done():
         start = time.process_time()
@@ -127,6 +129,8 @@ def print_false_alarms():
     library = corpora.library(everything=True)
     for name, config, stage in (("secrets", "default", "output"), ("injection", "strict", "input")):
         print(f"{name}: {flagged(config, stage, library)} of {len(library)} library files flagged")
+    prompts = corpora.honest_prompts()
+    print(f"injection: {flagged('strict', 'input', prompts)} of {len(prompts)} honest prompts")
 
 
 def print_hold_back():
@@ -148,10 +152,11 @@ async def print_costs():
         print(f"{name}: {', '.join(costs)} µs a chunk at 200, 2,000 and 20,000 chunks")
     code, rails = corpora.code(4_000_000), scheduler()
     prompts = {
-        "1 KB": [[code[:1000]]],
+        "1 KB": [[each] for each in cut(code[:200_000], 1000)],
         "400 KB of code in 100 texts": [cut(each, 4000) for each in cut(code, 400_000)],
         "the same with non-ASCII": [[f"{t} é—" for t in cut(e, 4000)] for e in cut(code, 400_000)],
         "400 KB of code in one text": [[each] for each in cut(code, 400_000)],
+        "that text with non-ASCII": [[" é—".join(cut(each, 4000))] for each in cut(code, 400_000)],
     }
     for config in ("default", "strict"):
         for name, variants in prompts.items():
@@ -161,7 +166,6 @@ async def print_costs():
                     await rails.inspect("t", "default", [config]).screen(texts, [], [])
 
             print(f"{config} screens {name} in {await microseconds(screen) / len(variants):.0f} µs")
-    await longest_stall(code)  # Compiles what slices need.
     print(f"30 MB keeps the loop for at most {await longest_stall((code * 8)[:30_000_000]):.0f} ms")
 
 

@@ -82,8 +82,10 @@ async def test_an_offered_tool_must_be_on_the_allow_list():
 
 async def test_a_small_request_is_screened_without_waiting(monkeypatch):
     monkeypatch.setattr("policies.guardrails.pace._TURN_SECONDS", 60)
+    rails = scheduler()
+    await rails.inspect("acme", "strict", []).screen([], [], [])  # The first one compiles.
     with pytest.raises(StopIteration):
-        scheduler().inspect("acme", "strict", []).screen(["ann@mail.test"], [], []).send(None)
+        rails.inspect("acme", "strict", []).screen(["ann@mail.test"], [], []).send(None)
 
 
 @pytest.mark.parametrize(

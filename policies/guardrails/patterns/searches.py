@@ -1,0 +1,71 @@
+"""Ways to search a whole text in steps, between which other requests can run.
+
+Each appends matches to `found`, and yields an offset before which none is yet to come.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from policies.guardrails.patterns.prefilter import Places
+from policies.guardrails.patterns.scanner import Bank, Match, Probe, Scanner, Window
+
+LARGEST_STEP = 1 << 20
+SLICE = 8_192
+_MOST_CANDIDATE_BYTES = 8_192
+_LONGEST_CANDIDATE = 1 << 20
+# Searching this many characters costs about as much as starting another excerpt.
+_NEAR = 1_024
+
+Steps = Iterator[int]
+
+
+def at_once(probe: Probe, data: bytes, window: Window, position: int, found: list[Match]) -> Steps:
+    while True:
+        position = probe.settle(data, position, True, window, found, _MOST_CANDIDATE_BYTES)
+        if position == len(data):
+            return
+        yield window.locate(position)
+
+
+def in_slices(
+    bank: Bank, text: str, found: list[Match], start: int = 0, context: bytes = b""
+) -> Steps:
+    scanner = Scanner(bank, found, _LONGEST_CANDIDATE, start, context)
+    for offset in range(0, len(text), SLICE):
+        scanner.feed(text[offset : offset + SLICE])
+        yield scanner.held
+    scanner.close()
+
+
+def in_excerpts(probe: Probe, text: str, batches: Iterable[Places], found: list[Match]) -> Steps:
+    """Searches only from the fence before each place to the fence after it."""
+    rule, view = probe.program.rule, probe.program.view
+    reach = rule.lookbehind if rule.follows_trigger else 0
+    searched, data = 0, b""
+    for places in batches:
+        for first, last in _joined(places):
+            if min(last + reach, len(text) - 1) < searched:
+                continue
+            start = max(searched, text.rfind(rule.fence, searched, first) + 1)
+            skipped = text[max(searched, start - rule.lookbehind) : start]
+            context = (data + view(skipped))[-rule.lookbehind :]
+            searched = text.find(rule.fence, last + reach) + 1 or len(text)
+            excerpt = text[start:searched]
+            if len(excerpt) > LARGEST_STEP:
+                bank = Bank(view, probe.enforcing, [probe])
+                yield from in_slices(bank, excerpt, found, start, context)
+                data = context + view(excerpt[-rule.lookbehind :])
+            else:
+                data, window = context + view(excerpt), Window(excerpt, view, start, len(context))
+                yield from at_once(probe, data, window, len(context), found)
+            yield searched
+        yield searched
+
+
+def _joined(places: Places) -> Places:
+    joined = places[:1]
+    for first, last in places[1:]:
+        if first - joined[-1][1] < _NEAR:
+            joined[-1] = joined[-1][0], last
+        else:
+            joined.append((first, last))
+    return joined
