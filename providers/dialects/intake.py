@@ -193,14 +193,13 @@ class Intake:
     def _walk_fields(self, node: Json, depth: int, skip: Container[str] = ()) -> None:
         """`skip` names strings that the caller has dealt with."""
         for name, value in node.items():
-            if type(value) is str:
-                if name in OPAQUE or name in skip or not value:
-                    continue
-                if name not in _SPECIAL or not self._read_special(node, name, depth):
-                    self.texts.append(value)
-                    self._places.append((node, name))
-            elif value and (name not in _SPECIAL or not self._read_special(node, name, depth)):
+            if not value or (name in _SPECIAL and self._read_special(node, name, depth)):
+                continue
+            if type(value) is not str:
                 self._walk(value, depth)
+            elif name not in OPAQUE and name not in skip:
+                self.texts.append(value)
+                self._places.append((node, name))
 
     def _read_special(self, node: Json, name: str, depth: int) -> bool:
         """Returns False to leave the value to the general walk."""
