@@ -8,13 +8,14 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 
 import aiohttp
 
-from gateway.upstream import MAX_BODY_BYTES, Upstream, follow, read_body, refusal, retry_after
+from gateway.upstream import Reply, Upstream
 from providers.dialects.reading import Reader
 from providers.errors import ApiError, Fault
 from providers.events import Event, Finish, Frame, Progress
 from providers.failures import explain
 
 MAX_STREAM_BYTES = 256 << 20
+MAX_BODY_BYTES = 64 << 20
 # How long a finished reply's connection may wait for its last bytes, so that it can be reused.
 _REUSE_SECONDS = 1.0
 # The provider's headers that reach the client. No other crosses.
@@ -71,7 +72,7 @@ class HttpCall(Call):
         self._streamed = streamed
         self._room = MAX_STREAM_BYTES if streamed else MAX_BODY_BYTES
         self._secrets = secrets
-        self._response: aiohttp.ClientResponse | None = None
+        self._response: Reply | None = None
         self._opening: asyncio.Task[Mapping[str, str]] | None = None
         self._whole = bytearray()
 
@@ -87,9 +88,9 @@ class HttpCall(Call):
         try:
             response = self._response = await self._upstream.post(*request)
             if response.status != 200:
-                raise await refusal(response, self._secrets)
+                raise await response.refusal(self._secrets)
             if self._streamed and "json" in response.headers.get("Content-Type", ""):
-                self._reader.feed_whole(await read_body(response, MAX_BODY_BYTES))
+                self._reader.feed_whole(await response.small_body())
                 self._conclude()
                 raise self.error or ApiError(Fault.UPSTREAM, "The provider did not stream.")
         except ApiError as error:
@@ -107,7 +108,7 @@ class HttpCall(Call):
         assert self._response
         reader = self._reader
         try:
-            await follow(self._response, lambda data: take(self._read(data)) and not reader.ended)
+            await self._response.follow(lambda data: take(self._read(data)) and not reader.ended)
         except aiohttp.ClientError:
             self._end(_ended_early())
 
@@ -140,7 +141,7 @@ class HttpCall(Call):
         if failure is None:
             self._end(self._reader.unreadable)
         else:
-            self._end(explain(200, failure, self._secrets, retry_after(self._response)))
+            self._end(explain(200, failure, self._secrets, self._response.retry_after()))
 
     def close(self) -> None:
         if self._opening and not self._opening.cancel() and not self._opening.cancelled():

@@ -1,6 +1,7 @@
 """The routes that a key calls."""
 
 import asyncio
+from contextlib import closing
 
 import orjson
 from aiohttp import web
@@ -13,7 +14,6 @@ from gateway.passages import encode_body, headers_for, native_body, passed_heade
 from gateway.plan import Plan, find_model, unknown_config
 from gateway.screening import plan_free_request
 from gateway.transports.http import HttpSink
-from gateway.upstream import read_body, refusal
 from gateway.visits import Visit
 from policies.guardrails import Stage, UnknownConfig
 from providers.dialects.intake import field
@@ -93,15 +93,13 @@ async def _providers_count(visit: Visit, plan: Plan) -> Json | None:
     headers = headers_for(route, MESSAGES, passed_headers(plan))
     body = encode_body(native_body(hub, plan, route))
     try:
-        async with (
-            asyncio.timeout(_COUNT_SECONDS),
-            await hub.upstream.post(url, headers, body) as response,
-        ):
-            if response.status in (404, 405, 501):
-                return None
-            if response.status != 200:
-                raise await refusal(response, (route.api_key, plan.prompt_text))
-            counted = orjson.loads(await read_body(response, 1 << 16))
+        async with asyncio.timeout(_COUNT_SECONDS):
+            with closing(await hub.upstream.post(url, headers, body)) as reply:
+                if reply.status in (404, 405, 501):
+                    return None
+                if reply.status != 200:
+                    raise await reply.refusal((route.api_key, plan.prompt_text))
+                counted = orjson.loads(await reply.small_body())
     except (TimeoutError, ValueError):
         return None
     return counted if isinstance(counted, dict) and "input_tokens" in counted else None
