@@ -6,9 +6,8 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping
 
-import aiohttp
-
-from gateway.upstream import Reply, Upstream
+from gateway.reply import BrokenReplyError, Reply
+from gateway.upstream import Upstream
 from providers.dialects.reading import Reader
 from providers.errors import ApiError, Fault
 from providers.events import Event, Finish, Frame, Progress
@@ -89,14 +88,15 @@ class HttpCall(Call):
             response = self._response = await self._upstream.post(*request)
             if response.status != 200:
                 raise await response.refusal(self._secrets)
-            if self._streamed and "json" in response.headers.get("Content-Type", ""):
+            if self._streamed and "json" in response.headers.get("content-type", ""):
                 self._reader.feed_whole(await response.small_body())
                 self._conclude()
                 raise self.error or ApiError(Fault.UPSTREAM, "The provider did not stream.")
         except ApiError as error:
             self._end(error)
             raise
-        return {name: response.headers[name] for name in _REPLY_HEADERS if name in response.headers}
+        passed = response.headers.keys() & _REPLY_HEADERS
+        return {name: value for name in passed if (value := response.headers[name]).isprintable()}
 
     async def drain(self, idle_seconds: float) -> None:
         if self._opening:
@@ -109,7 +109,7 @@ class HttpCall(Call):
         reader = self._reader
         try:
             await self._response.follow(lambda data: take(self._read(data)) and not reader.ended)
-        except aiohttp.ClientError:
+        except BrokenReplyError:
             self._end(_ended_early())
 
     def _read(self, data: bytes) -> list[Frame]:
