@@ -12,7 +12,7 @@ import click
 
 from gateway.admin.office import Office
 from gateway.admin.values import Json, Kind
-from gateway.cli.output import plain
+from gateway.cli.output import plain, remark
 from gateway.config import Config, ConfigError, load_config
 from gateway.telemetry import flush_log
 from policies.ledger import Ledger, LedgerError, LedgerUnavailable
@@ -49,6 +49,8 @@ def with_config(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def run(config_path: Path | None, **options: Any) -> None:
+        if config_path is None and os.path.isfile("guard.toml"):
+            remark("Warning: ./guard.toml is not used. Pass --config guard.toml to use it.")
         try:
             command(load_config(config_path, os.environ), **options)
         except LedgerUnavailable as error:

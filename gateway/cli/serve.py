@@ -82,7 +82,8 @@ async def _welcome(config: Config, url: str, local: bool, open_access: bool) -> 
     if secret:
         lines.append(f"Tenant {FIRST_TENANT} has ${FIRST_CREDIT}. Its key, shown once: {secret}")
     elif not open_access:
-        lines.append("For a key: export GUARD_API_KEY=$(guard key create --tenant NAME)")
+        file = f" --config {shlex.quote(str(config.path))}" if config.path else ""
+        lines.append(f"For a key: export GUARD_API_KEY=$(guard key create --tenant NAME{file})")
     key = "any" if open_access else secret or "$GUARD_API_KEY"
     return [*lines, *(_curl(url, key, path) for path in _EXAMPLES if "echo" in config.models)]
 

@@ -27,8 +27,9 @@ _ECHO = ModelSettings(
 )
 _AZURE_ENDPOINT = "AZURE_OPENAI_ENDPOINT"
 _ENABLE_COMPOSER = (
-    "The operator can enable it: install guard-gateway[composer], set CURSOR_API_KEY, and add "
-    '[providers.cursor] with kind = "composer" to the config file. Cursor\'s terms restrict resale.'
+    "The operator can enable it: run `pip install '.[composer]'` in a clone of Guard, set "
+    'CURSOR_API_KEY, and add [providers.cursor] with kind = "composer" to the config file. '
+    "Cursor's terms restrict resale."
 )
 
 

@@ -50,7 +50,8 @@ async def _open_postgres(url: str) -> Store:
     try:
         from policies.ledger.postgres import PostgresStore
     except ModuleNotFoundError as error:
-        raise LedgerError("PostgreSQL needs: pip install 'guard-gateway[postgres]'") from error
+        message = "PostgreSQL needs asyncpg. In a clone of Guard, run: pip install '.[postgres]'"
+        raise LedgerError(message) from error
     try:
         return await PostgresStore.open(url)
     except ValueError:

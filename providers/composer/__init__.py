@@ -60,6 +60,7 @@ async def _load_sdk() -> None:
         await asyncio.to_thread(importlib.import_module, _RUN_MODULE)
     except ImportError:
         message = (
-            "Composer needs Cursor's SDK. The operator must install `guard-gateway[composer]`."
+            "Composer needs Cursor's SDK. The operator must run `pip install '.[composer]'` "
+            "in a clone of Guard."
         )
         raise ApiError(Fault.UPSTREAM_ACCOUNT, message) from None

@@ -8,7 +8,9 @@ from pathlib import Path
 import click
 
 from gateway.cli import main
-from tests.harness import PROVIDER_KEY
+from gateway.cli.serve import _welcome
+from gateway.config import load_config
+from tests.harness import ENVIRON, PROVIDER_KEY
 
 
 async def test_config_check_shows_models_and_warnings_but_no_credential(run):
@@ -26,6 +28,21 @@ async def test_config_check_hides_the_databases_password(run):
 async def test_config_check_fails_naming_the_setting(shell_for):
     result = await shell_for("[server]\nheartbeat_second = 1")("config", "check", status=1)
     assert "heartbeat_seconds" in result.stderr
+
+
+async def test_a_config_file_that_was_not_named_is_pointed_out(run, tmp_path, monkeypatch):
+    (tmp_path / "guard.toml").write_text("[prompts.mine]\ntext = 'Hi'")
+    monkeypatch.chdir(tmp_path)
+    unnamed = await run("config", "check", GUARD_CONFIG=None)
+    assert ("mine" in unnamed.stdout, "--config guard.toml" in unnamed.stderr) == (False, True)
+    named = await run("config", "check", "--config", "guard.toml")
+    assert ("mine" in named.stdout, named.stderr) == (True, "")
+
+
+async def test_the_hint_for_a_key_names_the_servers_config_file(guard):
+    config = load_config(guard.config_path, ENVIRON)
+    lines = await _welcome(config, guard.url, local=True, open_access=False)
+    assert any(f"--tenant NAME --config {guard.config_path})" in line for line in lines)
 
 
 async def test_the_printed_admin_token_is_the_one_that_the_server_takes(start, run):

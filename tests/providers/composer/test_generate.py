@@ -147,7 +147,7 @@ async def test_what_composer_cannot_do_is_refused_before_any_call(cursor, fields
 async def test_a_missing_sdk_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "providers.composer.run", raising=False)
     monkeypatch.setitem(sys.modules, "cursor_sdk", None)
-    with pytest.raises(ApiError, match=r"guard-gateway\[composer\]"):
+    with pytest.raises(ApiError, match=r"pip install '\.\[composer\]'"):
         await run(None)
 
 
