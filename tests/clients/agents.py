@@ -88,7 +88,7 @@ class Codex(Agent):
             [model_providers.guard]
             name = "Guard"
             base_url = "{guard.url}/codex/v1"
-            env_key = "GUARD_KEY"
+            env_key = "GUARD_API_KEY"
             wire_api = "responses"
             supports_websockets = {json.dumps(self.transport == "websocket")}
         """)
@@ -96,7 +96,7 @@ class Codex(Agent):
     async def run(self, guard, model, prompt, *arguments):
         self.configure(guard, model)
         command = ["codex", "exec", "--skip-git-repo-check", "--sandbox", "workspace-write"]
-        return await self.shell([*command, *arguments, prompt], GUARD_KEY=guard.key)
+        return await self.shell([*command, *arguments, prompt], GUARD_API_KEY=guard.key)
 
     async def resume(self, guard, model, prompt):
         return await self.run(guard, model, prompt, "resume", "--last")

@@ -28,6 +28,6 @@ async def test_an_example_prints_the_reply(command, serve, upstream, tmp_path):
     (user.home / ".codex").mkdir()
     config = CODEX_CONFIG.replace("http://127.0.0.1:8000", guard.url)
     (user.home / ".codex" / "config.toml").write_text(config)
-    run = await user.shell(command, GUARD_URL=guard.url, GUARD_KEY=guard.key)
+    run = await user.shell(command, GUARD_URL=guard.url, GUARD_API_KEY=guard.key)
     assert (run.code, "Greetings." in run.shown) == (0, True), run.shown
     assert {row["state"] for row in (await guard.at_rest())["requests"]} == {"settled"}

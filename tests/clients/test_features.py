@@ -97,7 +97,7 @@ async def test_codex_is_steered_in_the_middle_of_a_reply(agent, watched, upstrea
     statuses = []
     guard.server.gateway.telemetry.observers.append(lambda record: statuses.append(record.status))
     agent.configure(guard, agent.own_model)
-    async with agent.process(["codex", "app-server"], GUARD_KEY=guard.key) as server:
+    async with agent.process(["codex", "app-server"], GUARD_API_KEY=guard.key) as server:
 
         async def send(method, until, **params):
             message = {"id": method, "method": method, "params": params}
