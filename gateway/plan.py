@@ -20,6 +20,7 @@ from providers.dialects.table import RESPONSES
 from providers.errors import ApiError, Fault, invalid
 from providers.events import Json
 from providers.sealing import issuers
+from providers.usage import FLAGS
 
 if TYPE_CHECKING:
     from gateway.hub import Hub
@@ -215,7 +216,7 @@ def _routes_with_prices(config: Config, plan: Plan) -> list[Route]:
 
 def _field_of(feature: str) -> str:
     flag, _, value = feature.partition(":")
-    fields = {"tier": "service_tier", "geo": "inference_geo"}
+    fields = {short: name for name, short in FLAGS.items()}
     return f"`{fields.get(flag, flag)[:40]}` {value[:40]}".rstrip()
 
 

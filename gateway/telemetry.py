@@ -45,7 +45,7 @@ class _Lines:
 
 
 def _render(_: object, level: str, event: EventDict) -> tuple[tuple[bytes], dict[str, Any]]:
-    event["level"], event["time"] = level, round(time.time(), 3)
+    event["level"], event["time"] = level, time.time_ns() // 1_000_000 / 1000
     return (orjson.dumps(event, default=str, option=orjson.OPT_APPEND_NEWLINE),), {}
 
 
@@ -121,6 +121,10 @@ class _Recording:
             raise told from error
 
 
+def _milliseconds(seconds: float) -> float:
+    return int(seconds * 10_000) / 10  # round() goes by way of a decimal string
+
+
 def _log_request(record: Record) -> None:
     key, first_token = record.key, record.first_token_seconds
     log.info(
@@ -139,6 +143,6 @@ def _log_request(record: Record) -> None:
         cost=None if record.cost is None else format_usd(record.cost),
         findings=finding_rows(record.findings),
         upstream_errors=record.upstream_errors,
-        ms=round(record.seconds * 1000, 1),
-        first_token_ms=first_token and round(first_token * 1000, 1),
+        ms=_milliseconds(record.seconds),
+        first_token_ms=first_token and _milliseconds(first_token),
     )

@@ -55,7 +55,7 @@ def fields(frame: bytes) -> tuple[bytes, bytes]:
     """A frame's event name and data, each empty when absent."""
     event = b""
     data = []
-    for line in frame.split(b"\n"):
+    for line in frame.rstrip(b"\n").split(b"\n"):
         name, _, value = line.partition(b":")
         if name == b"data":
             data.append(value.removeprefix(b" "))

@@ -12,15 +12,15 @@ _INPUT_SHARES = (
 )
 # Values of the price-changing fields that mean the list price.
 _STANDARD = (None, "", "auto", "default", "standard", "standard_only", "global", "not_available")
-_FLAGS = {"service_tier": "tier", "speed": "speed", "inference_geo": "geo"}
+FLAGS = {"service_tier": "tier", "speed": "speed", "inference_geo": "geo"}
 
 
 def price_flags(fields: Json) -> Meters:
     """The tier, speed and region that a request asks for or a reply reports."""
     flags = {}
-    for name in _FLAGS.keys() & fields.keys():
+    for name in FLAGS.keys() & fields.keys():
         if fields[name] not in _STANDARD:
-            flags[f"{_FLAGS[name]}:{fields[name]}"] = 1
+            flags[f"{FLAGS[name]}:{fields[name]}"] = 1
     return flags
 
 
@@ -75,7 +75,8 @@ def from_messages(usage: Json, model: str) -> Meters:
         }
         hour_long = _count(step.get("cache_creation") or {}, "ephemeral_1h_input_tokens")
         _carve(counts, "cache_write", "cache_write_1h", hour_long)
-        meters.update({name + suffix: count for name, count in counts.items()})
+        for name, count in counts.items():
+            meters[name + suffix] += count
     meters["reasoning"] = _count(usage.get("output_tokens_details") or {}, "thinking_tokens")
     hosted = usage.get("server_tool_use") or {}
     for name in hosted:

@@ -109,9 +109,8 @@ class Intake:
         # The names inside schemas and metadata, which the client chose.
         self._names: list[str] = []
 
-        for name in ("service_tier", "speed", "inference_geo"):
-            if name in body and field(body, name, str):
-                self.features.update(usage.price_flags({name: body[name]}))
+        for name in usage.FLAGS.keys() & body.keys():
+            self.features.update(usage.price_flags({name: field(body, name, str)}))
         self._check(body)
         if body.get("tools"):
             self._unseen_tokens += _TOOL_TEMPLATE_TOKENS

@@ -89,15 +89,14 @@ class Reader(Progress, ABC):
         self._frames.append(frame)
 
     def _learn_from(self, frame: Frame, raw: bytes) -> None:
-        deltas = [event for event in frame.events if type(event) is Delta]
-        for delta in deltas:
-            self.characters += len(delta.text)
-        only_text = len(frame.events) == len(deltas) == 1 and deltas[0].path and self._is_steady()
-        if only_text and frame.raw is raw and self.stop is None and self._patience:
-            self._patience -= 1
-            self._shape = Shape.of(frame, deltas[0])
-        else:
-            self._shape = None
+        self._shape = None
+        for event in frame.events:
+            if type(event) is Delta:
+                self.characters += len(event.text)
+                only_text = len(frame.events) == 1 and event.path and frame.raw is raw
+                if only_text and self._patience and self.stop is None and self._is_steady():
+                    self._patience -= 1
+                    self._shape = Shape.of(frame, event)
 
     def _is_steady(self) -> bool:
         """Whether another frame like the last would add text and mean nothing more."""

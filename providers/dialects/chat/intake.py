@@ -9,6 +9,8 @@ from providers.events import Json
 MAX_CHOICES = 128
 # llama.cpp lets its own `n_predict` override the others.
 _CAPS = ("max_completion_tokens", "max_tokens", "n_predict")
+_SEARCHES = ("web_search_options", "search_parameters")
+_OPTIONS = frozenset({*_CAPS, *_SEARCHES, "n", "stream_options", "functions", "modalities"})
 # Chat reports no count of searches, so they could not be billed.
 _UNCOUNTED = "cannot be billed on Chat Completions; use the web_search tool of /v1/responses"
 
@@ -22,18 +24,24 @@ class ChatIntake(Intake):
                 field(message, "content", str, list, under=f"messages[{index}].")
             if "audio" in message and (audio := field(message, "audio", dict)):
                 self._refer("audio.id", audio.get("id"))
-        caps = [cap for name in _CAPS if name in body and (cap := count(body, name))]
-        self.cap = max(caps, default=None)
-        self.choices = count(body, "n", MAX_CHOICES) or 1
-        if options := field(body, "stream_options", dict):
-            field(options, "include_usage", bool, under="stream_options.")
-        for function in objects(body, "functions"):
-            self._note_name(function)
-        if "audio" in (field(body, "modalities", list) or ()):
+        for name, value in body.items():
+            if value is not None and name in _OPTIONS:
+                self._read_option(body, name)
+
+    def _read_option(self, body: Json, name: str) -> None:
+        if name in _CAPS:
+            self.cap = max(self.cap or 0, count(body, name) or 0)
+        elif name == "n":
+            self.choices = count(body, name, MAX_CHOICES) or 1
+        elif name == "stream_options":
+            field(field(body, name, dict), "include_usage", bool, under="stream_options.")
+        elif name == "functions":
+            for function in objects(body, name):
+                self._note_name(function)
+        elif name in _SEARCHES:
+            raise invalid(name, _UNCOUNTED)
+        elif "audio" in field(body, name, list):
             self.features.add("audio_output")
-        for name in ("web_search_options", "search_parameters"):
-            if body.get(name) is not None:
-                raise invalid(name, _UNCOUNTED)
 
     def _note_tool(self, tool: Json) -> None:
         kind = field(tool, "type", str, under="tools[].") or "function"
