@@ -83,12 +83,14 @@ class Passage(ABC):
         self.dropped += conform(body, dialect.api, route.rules, route.effort)
         if streamed and dialect is CHAT:
             body["stream_options"] = {**(body.get("stream_options") or {}), "include_usage": True}
+        reader = dialect.reader(self._plan.intake.choices)
+        reader.cap = body.get("max_output_tokens")
         return HttpCall(
             self._hub.upstream,
             route.urls[dialect.api],
             headers_for(route, dialect, headers),
             encode_body(body),
-            dialect.reader(self._plan.intake.choices),
+            reader,
             streamed=streamed,
             secrets=(route.api_key, self._plan.prompt_text),
         )

@@ -11,6 +11,8 @@ from policies.guardrails import Blocked, OutputWatch
 from providers.errors import ApiError
 from providers.events import Frame
 
+_COMMENT = ord(":")
+
 
 class Relay:
     has_fallback = False
@@ -87,7 +89,8 @@ class Relay:
             return True
         self._render(self._gate.push(frames) if self._gate else frames)
         if self._unsent and self._committed:
-            self.spoke_at = self.heard_at
+            if self._unsent[0] != _COMMENT:  # Codex does not count one as a sign of life
+                self.spoke_at = self.heard_at
             if not self._sink.send_now(self._unsent):
                 return False
             self._unsent = b""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from math import inf
 from typing import Any
 from weakref import ref
 
@@ -51,6 +52,7 @@ class Writer:
         self._unsynced: list[Ending] = []
         self._syncing = False
         self._spooled: set[Ending] = set()
+        self._batches = 0
         self._last_commit = 0.0
         self._fault = ""
         self._closing = False
@@ -106,8 +108,16 @@ class Writer:
             self._work.set_result(None)
 
     async def flush(self) -> None:
-        """Wait until all that is queued has been committed."""
+        """Wait until all that is queued now has been committed. Under load, more always follows."""
+        queue = self._queue
+        batches = (len(queue.endings) + len(queue.late_findings)) // MAX_BATCH
+        # One batch may be under way, and late findings go in the one after their entries.
+        await self._wait_until_idle(or_batch=self._batches + batches + 3)
+
+    async def _wait_until_idle(self, or_batch: float = inf) -> None:
         while (self._work.done() or self._syncing) and not self._task.done():
+            if self._batches >= or_batch:
+                return
             if not self.healthy:
                 raise LedgerUnavailable(self._fault)
             await asyncio.sleep(0.001)
@@ -115,7 +125,7 @@ class Writer:
     async def close(self) -> None:
         self._closing = True
         with suppress(LedgerUnavailable, TimeoutError):
-            await asyncio.wait_for(self.flush(), CLOSE_SECONDS)
+            await asyncio.wait_for(self._wait_until_idle(), CLOSE_SECONDS)
         self._task.cancel()
         await asyncio.wait([self._task])
         self._refuse_claims(self._queue.claims, "the ledger is closed")
@@ -139,6 +149,7 @@ class Writer:
             except asyncio.CancelledError:
                 self._put_back(batch)
                 raise
+            self._batches += 1
             queue = self._queue
             if not (queue.claims or queue.endings or queue.late_findings) and self.healthy:
                 self._work = self.loop.create_future()

@@ -23,6 +23,8 @@ class Reader(Progress, ABC):
     """Reads one reply. What it cannot read ends the reply, since it could not be checked."""
 
     unreadable: ApiError | None = None
+    # The output limit that the provider was sent, for servers that do not say when it is reached.
+    cap: int | None = None
 
     def __init__(self, choices: int = 1) -> None:
         super().__init__()
@@ -63,7 +65,9 @@ class Reader(Progress, ABC):
             if payload.get("error") or payload.get("success") is False:
                 self.failure = payload
                 return []
-            return [Frame(body.rstrip(), self._read_whole(payload), True, (), payload)]
+            frame = Frame(body.rstrip(), (), True, (), payload)
+            frame.events = self._read_whole(payload, frame)
+            return [frame]
         except MALFORMED as cause:
             self.unreadable = unreadable_reply(cause)
             return []
@@ -114,7 +118,7 @@ class Reader(Progress, ABC):
         """The events in one frame. May mark the frame as closing, or repair its bytes."""
 
     @abstractmethod
-    def _read_whole(self, payload: Json) -> list[Event]: ...
+    def _read_whole(self, payload: Json, frame: Frame) -> list[Event]: ...
 
 
 def text_at(holder: Json, name: str) -> str:

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from policies.ledger import Report, new_request_id
 from tests.harness import cost, each_api, each_delivery, eventually
 from tests.upstream import Text, Usage, Wire, render
 
@@ -238,3 +239,18 @@ async def test_a_continued_response_holds_for_the_context_it_stands_on(guard, up
     assert Decimal((await guard.usage())["held"]) >= cost(input=100_000)
     gate.open()
     await guard.at_rest()
+
+
+async def test_usage_answers_while_the_ledger_is_never_idle(guard):
+    key = await guard.ledger.authenticate(guard.key)
+
+    async def keep_busy():
+        while True:
+            guard.ledger.record(key, new_request_id(), "m", "chat", Report("refused", 400))
+            await asyncio.sleep(0)
+
+    busy = asyncio.create_task(keep_busy())
+    try:
+        assert (await guard.usage())["balance"] == "10"
+    finally:
+        busy.cancel()

@@ -1,5 +1,7 @@
 """A stream is valid from first byte to last, and a failure never looks like success."""
 
+import re
+
 import pytest
 
 from tests.grammar import DONE, split_frames
@@ -289,3 +291,11 @@ async def test_input_that_was_never_reported_is_not_booked_as_zero(guard, upstre
     upstream.reply(Wire(*frames, frame(ending | {"usage": {"output_tokens": 6}}), stop))
     record = await guard.record(await guard.ask("messages"))
     assert (record["state"], record["usage"]) == ("released", None)
+
+
+@pytest.mark.parametrize(("cap", "stop"), [(5, "length"), (6, "stop")])
+async def test_a_reply_that_fills_its_cap_is_not_passed_on_as_complete(guard, upstream, cap, stop):
+    """llama.cpp says `completed` either way, and sends no `incomplete_details`."""
+    frames = render("responses", Text("Cut"), Usage(output=5), request={"stream": True})
+    upstream.reply(Wire(re.sub(rb'"incomplete_details": ?null, ?', b"", b"".join(frames))))
+    assert (await guard.ask("responses", cap=cap)).stop == stop

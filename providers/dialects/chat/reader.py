@@ -65,7 +65,7 @@ class ChatReader(Reader):
         if self.stop and not self.usage:
             self._count_usage()
 
-    def _read_whole(self, payload: Json) -> list[Event]:
+    def _read_whole(self, payload: Json, frame: Frame) -> list[Event]:
         events = self._read_choices(payload, "message")
         self._read_done()
         return events

@@ -55,7 +55,7 @@ class MessagesReader(Reader):
         self._counts: Json = {}
         self._ran_code = False
 
-    def _read_whole(self, payload: Json) -> list[Event]:
+    def _read_whole(self, payload: Json, frame: Frame) -> list[Event]:
         if not isinstance(payload["content"], list):
             raise TypeError("content is not a list")
         events = self._read_start(payload, ())

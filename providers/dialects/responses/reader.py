@@ -1,6 +1,5 @@
 """Responses events to neutral events."""
 
-import operator
 import secrets
 import time
 from collections import Counter
@@ -61,10 +60,12 @@ class ResponsesReader(Reader):
         }
         self._hosted: Counter[str] = Counter()
 
-    def _read_whole(self, payload: Json) -> list[Event]:
+    def _read_whole(self, payload: Json, frame: Frame) -> list[Event]:
         start = Start(text_at(payload, "id"), text_at(payload, "model"))
         if not isinstance(payload["output"], list):
             raise TypeError("output is not a list")
+        if self._admit_cap(payload):
+            frame.raw = orjson.dumps(payload)
         return [start, *self._read_end(payload, (), payload.get("status") or "completed")]
 
     def _read(self, payload: Json, frame: Frame, name: bytes) -> list[Event]:
@@ -128,7 +129,16 @@ class ResponsesReader(Reader):
         if self._made_up_id:
             missing["id"] = self._made_up_id  # a response's id must not change on the way
         response |= missing
-        return bool(missing)
+        return self._admit_cap(response) or bool(missing)
+
+    def _admit_cap(self, response: Json) -> bool:
+        """llama.cpp calls a reply completed when the cap cut it, and has no field to say so."""
+        if "incomplete_details" in response or response.get("status") != "completed":
+            return False
+        if not self.cap or (response.get("usage") or {}).get("output_tokens") != self.cap:
+            return False
+        response |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+        return True
 
     def _item(self, index: int, native: Json) -> _Item:
         if index not in self._items:
