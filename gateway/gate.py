@@ -119,7 +119,9 @@ class Gate:
         if type(event) is Open:
             self._open(event.part)
         elif type(event) is Delta:
-            self._calls[event.part].pieces.append(event.text)
+            call = self._calls[event.part]
+            call.pieces.append(event.text)
+            call.ticket = None  # more after its end is checked again
         else:
             self._end(event.part)
         return event.part in self._lanes
@@ -152,7 +154,6 @@ class Gate:
                 lane.channel.close()
         elif (call := self._calls[part]).ticket is None:
             call.ticket = self._watch.check_tool(part.name, [unescaped("".join(call.pieces))])
-            call.pieces.clear()
 
     def _check_aside(self, aside: Aside, frame: Frame) -> None:
         if aside.repeats:

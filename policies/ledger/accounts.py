@@ -213,7 +213,7 @@ class Accounts:
         sql = f"{_TENANTS} WHERE name = ?" + " FOR UPDATE" * lock
         rows = await reader.fetch(sql, name) if name.isprintable() else ()
         if not rows:
-            raise NotFound(f"There is no tenant named {name[:MAX_NAME]!r}.")
+            raise NotFound(f"There is no tenant named {name[:MAX_NAME]!r}. Create it first.")
         return self._load_tenant(rows[0])
 
     def _load_tenant(self, row: Row) -> Tenant:

@@ -6,7 +6,7 @@ from base64 import b64encode
 import pytest
 
 from tests.harness import SECRET, each_api, model, user
-from tests.upstream import HttpError, Reasoning, Stop, Text, Wire, frame
+from tests.upstream import HttpError, Pause, Reasoning, Stop, Text, Tool, Wire, frame, render
 
 BLOCK_INPUT = '[guardrails.g]\npre_flight = [{ check = "secrets", mode = "block" }]'
 JUDGE_OUTPUT = """[guardrails.g]
@@ -113,3 +113,12 @@ async def test_a_mask_that_spans_two_blocks_hides_both_halves(start, upstream, a
     assert reply.text == "It is [SECRET] today."
     assert SECRET[:20].encode() not in reply.raw
     assert SECRET[20:].encode() not in reply.raw
+
+
+async def test_arguments_that_come_after_their_calls_end_are_checked_too(guard, upstream):
+    frames = render("responses", Tool("f", "{}"), request={"stream": True})
+    at = next(at for at, one in enumerate(frames) if b"response.completed" in one)
+    late = {"type": "response.function_call_arguments.delta", "output_index": 0, "delta": SECRET}
+    upstream.reply(Wire(*frames[:at], Pause(0.01), frame(late), Pause(0.01), *frames[at:]))
+    reply = await guard.ask("responses")
+    assert (reply.stop, SECRET.encode() in reply.raw) == ("filter", False)
