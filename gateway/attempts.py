@@ -90,7 +90,7 @@ class Attempts:
         called_at, self._reading = relay.heard_at, True
         try:
             with self._interruption:
-                headers |= await call.open(outlive_caller=tab.hold.past_allowance)
+                headers |= await call.open()
                 if self._input_verdicts:
                     await asyncio.shield(self._input_verdicts)
                 await relay.run()

@@ -31,8 +31,8 @@ class Call(ABC):
     error: ApiError | None = None
 
     @abstractmethod
-    async def open(self, *, outlive_caller: bool = False) -> Mapping[str, str]:
-        """Returns headers for the client. With `outlive_caller`, `drain` can follow a cancel."""
+    async def open(self) -> Mapping[str, str]:
+        """Returns headers for the client. After a cancel, `drain` can still read the reply."""
 
     @abstractmethod
     async def pump(self, take: Callable[[list[Frame]], bool]) -> None:
@@ -72,37 +72,45 @@ class HttpCall(Call):
         self._room = MAX_STREAM_BYTES if streamed else MAX_BODY_BYTES
         self._secrets = secrets
         self._response: Reply | None = None
-        self._opening: asyncio.Task[Mapping[str, str]] | None = None
         self._whole = bytearray()
 
-    async def open(self, *, outlive_caller: bool = False) -> Mapping[str, str]:
-        if not outlive_caller:
-            return await self._open()
-        self._opening = asyncio.create_task(self._open())
-        return await asyncio.shield(self._opening)
-
-    async def _open(self) -> Mapping[str, str]:
+    async def open(self) -> Mapping[str, str]:
         assert self._request
         request, self._request = self._request, None
         try:
-            response = self._response = await self._upstream.post(*request)
-            if response.status != 200:
-                raise await response.refusal(self._secrets)
-            if self._streamed and "json" in response.headers.get("content-type", ""):
-                self._reader.feed_whole(await response.small_body())
-                self._conclude()
-                raise self.error or ApiError(Fault.UPSTREAM, "The provider did not stream.")
+            response = await self._upstream.post(*request, self._adopt)
+            await self._accept(response)
         except ApiError as error:
             self._end(error)
             raise
         passed = response.headers.keys() & _REPLY_HEADERS
         return {name: value for name in passed if (value := response.headers[name]).isprintable()}
 
+    def _adopt(self, response: Reply) -> None:
+        self._response = response
+
+    async def _accept(self, response: Reply) -> None:
+        if response.status != 200:
+            raise await response.refusal(self._secrets)
+        if self._streamed and "json" in response.headers.get("content-type", ""):
+            self._reader.feed_whole(await response.small_body())
+            self._conclude()
+            raise self.error or ApiError(Fault.UPSTREAM, "The provider did not stream.")
+
     async def drain(self, idle_seconds: float) -> None:
-        if self._opening:
-            await asyncio.wait([self._opening], timeout=idle_seconds)
-        if self._response and (not self._opening or self._opening.done()):
-            await super().drain(idle_seconds)
+        if self._response is None:
+            return
+        try:
+            async with asyncio.timeout(idle_seconds):
+                await self._response.head()
+                await self._accept(self._response)
+        except ApiError as error:
+            self._end(error)
+        except BrokenReplyError:
+            self._end(_ended_early())
+        except TimeoutError:
+            return
+        await super().drain(idle_seconds)
 
     async def pump(self, take: Callable[[list[Frame]], bool]) -> None:
         assert self._response
@@ -144,8 +152,6 @@ class HttpCall(Call):
             self._end(explain(200, failure, self._secrets, self._response.retry_after()))
 
     def close(self) -> None:
-        if self._opening and not self._opening.cancel() and not self._opening.cancelled():
-            self._opening.exception()  # already in `self.error`
         response = self._response
         if response is None or response.closed:
             return
@@ -163,7 +169,7 @@ class LocalCall(Call):
         self._reply = reply
         self._task: asyncio.Task[None] | None = None
 
-    async def open(self, *, outlive_caller: bool = False) -> Mapping[str, str]:
+    async def open(self) -> Mapping[str, str]:
         self._task = asyncio.create_task(self._generate())
         return {}
 

@@ -70,13 +70,15 @@ class Reply:
         self._listener: Callable[[], bool] | None = None
         protocol.reply = self
 
+    def on_message_begin(self) -> None:
+        if self._complete:
+            raise BrokenReplyError  # a second reply to one request
+
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.decode("latin-1").lower()] = value.decode("latin-1")
 
     def on_headers_complete(self) -> None:
         assert self._parser
-        if self._complete:
-            raise BrokenReplyError  # a second reply to one request
         if (status := self._parser.get_status_code()) >= 200:
             self.status, self._reusable = status, self._parser.should_keep_alive()
             # Guard asks for no compression, but a proxy may not listen.
@@ -94,7 +96,8 @@ class Reply:
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self.close()
         if self._complete:
-            self.close(reuse=self._reusable)
+            # After an early reply, the next request would queue behind the rest of this one.
+            self.close(reuse=self._reusable and not self._is_sending())
         elif not self.status and self.received > MAX_HEAD_BYTES:
             self.close()
         if self._listener:
@@ -125,9 +128,13 @@ class Reply:
         assert self._protocol.transport
         return self._protocol.transport
 
+    def _is_sending(self) -> bool:
+        return not self.closed and self._transport.get_write_buffer_size() > 0
+
     async def head(self) -> None:
         """Returns once the status and headers have come."""
-        await self._listen(self._lacks_head)
+        if self._lacks_head():
+            await self._listen(self._lacks_head)
 
     def _lacks_head(self) -> bool:
         if self.closed and not self.status:

@@ -7,7 +7,7 @@ next, its redirects would carry a credential to another host, and its timeout wo
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -29,6 +29,8 @@ _HEADERS = {
     "User-Agent": f"guard-gateway/{__version__}",
 }
 
+Adopt = Callable[[Reply], None]
+
 
 class Upstream:
     def __init__(self, connect_seconds: float) -> None:
@@ -42,12 +44,18 @@ class Upstream:
     async def close(self) -> None:
         await self._pool.close()
 
-    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
-        """Returns once the reply's headers have come."""
+    async def post(
+        self, url: str, headers: Mapping[str, str], body: bytes, adopt: Adopt | None = None
+    ) -> Reply:
+        """Returns once the reply's headers have come.
+
+        `adopt` gets the reply before that, and with it the duty to close it after a cancel.
+        """
         request, head = self._prepared(url, tuple(headers.items()))
         message = b"%bContent-Length: %d\r\n\r\n" % (head, len(body)), body
         try:
-            reply = await self._send(request, message) or await self._send(request, message)
+            reply = await self._send(request, message, adopt)
+            reply = reply or await self._send(request, message, adopt)
         except TimeoutError as cause:
             late = "The provider did not accept a connection in time. Try again."
             raise ApiError(Fault.UPSTREAM_TIMEOUT, late) from cause
@@ -78,7 +86,7 @@ class Upstream:
         return request, "".join(f"{line}\r\n" for line in lines).encode()
 
     async def _send(
-        self, request: aiohttp.ClientRequest, message: tuple[bytes, ...]
+        self, request: aiohttp.ClientRequest, message: tuple[bytes, ...], adopt: Adopt | None
     ) -> Reply | None:
         """None if the provider closed an idle connection just as it was reused."""
         connection = await self._pool.connect(request, [], self._timeout)
@@ -90,9 +98,12 @@ class Upstream:
             if transport is None or transport.is_closing():
                 raise BrokenReplyError
             transport.writelines(message)
+            if adopt:
+                adopt(reply)
             await reply.head()
         except BaseException as error:
-            reply.close()
+            if not (adopt and isinstance(error, asyncio.CancelledError)):
+                reply.close()
             if reused and not reply.received and isinstance(error, BrokenReplyError):
                 return None
             raise

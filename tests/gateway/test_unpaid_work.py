@@ -68,6 +68,19 @@ async def test_hanging_up_all_at_once_does_not_stretch_the_allowance(start, upst
     assert (states.count("released"), states.count("settled")) == (5, 15)
 
 
+async def test_hanging_up_before_the_headers_does_not_stretch_the_allowance(guard, upstream, gate):
+    await guard.ledger.accounts.update_tenant("acme", unbilled_allowance=1)
+    upstream.always(gate, Text("Hello"))
+    lives = [guard.begin("chat", stream=False) for _ in range(10)]
+    await eventually(lambda: gate.arrivals == 10)
+    for live in lives:
+        live.leave()
+    await eventually(lambda: not guard.server.gateway.pacer.live)
+    gate.open()
+    states = [row["state"] for row in (await guard.at_rest())["requests"]]
+    assert (states.count("released"), states.count("settled")) == (1, 9)
+
+
 async def test_a_reply_that_outgrows_its_bound_is_still_paid_for(guard, upstream, monkeypatch):
     monkeypatch.setattr("gateway.calls.MAX_STREAM_BYTES", 2000)
     upstream.reply(Text(*["word ", Pause(0.001)] * 50), Usage(input=10, output=50))

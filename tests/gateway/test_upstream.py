@@ -81,6 +81,28 @@ async def test_a_fresh_connection_that_fails_is_not_tried_again(client, writes):
     assert len(heads) == 1
 
 
+@pytest.mark.parametrize(
+    ("size", "surplus"), [(30 << 20, b""), (0, OK)], ids=["request-unsent", "second-reply-begun"]
+)
+async def test_a_connection_with_bytes_left_over_is_not_used_again(client, size, surplus):
+    writers = []
+
+    async def answer_once(reader, writer):
+        writers.append(writer)
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(OK + b"Content-Length: 2\r\n\r\n{}" + surplus)
+
+    async with await asyncio.start_server(answer_once, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        try:
+            await client.post(url, {}, bytes(size))
+            assert await asyncio.wait_for(client.post_json(url, {}, {}), 10) == {}
+        finally:
+            for writer in writers:
+                writer.close()
+    assert len(writers) == 2
+
+
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 @pytest.mark.parametrize(("host", "status"), [("localhost", 200), ("127.0.0.1", 502)])
 async def test_tls_streams_only_from_the_host_that_the_certificate_names(
