@@ -27,6 +27,8 @@ class Attempts:
     _input_verdicts: "asyncio.Task[None] | None" = None
     _conversation: bytes | None = None
     _reading = False
+    _backlog = 0
+    _client_read_at = 0.0
 
     def __init__(self, hub: Hub, sink: Sink, record: Record) -> None:
         self._hub, self._sink, self._record = hub, sink, record
@@ -110,8 +112,12 @@ class Attempts:
         settings, relay = self._hub.config.server, self.relay
         if relay is None:
             return
-        if self._sink.started and self._sink.is_backlogged():
-            if now - relay.heard_at > settings.reader_seconds:
+        backlog = self._sink.backlog() if self._sink.started else 0
+        if backlog != self._backlog:
+            self._backlog, self._client_read_at = backlog, now
+        if backlog:
+            relay.heard_at = now  # the provider is not being read, so it is not the silent one
+            if now - self._client_read_at > settings.reader_seconds:
                 self._sink.abort()
         elif self._reading:
             patience = settings.idle_seconds if relay.heard_any else settings.first_byte_seconds

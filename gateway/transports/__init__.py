@@ -20,7 +20,8 @@ class Sink(Protocol):
     async def end(self, data: bytes) -> None:
         """The last frames, or the whole body of a reply that is not streamed."""
 
-    def is_backlogged(self) -> bool: ...
+    def backlog(self) -> int:
+        """Zero unless the client is behind. It changes for as long as the client reads."""
 
     def abort(self) -> None:
         """Drops a client that has stopped reading."""

@@ -53,9 +53,9 @@ class HttpSink:
         self.started, self.response = True, response
         await response.prepare(self._request)
 
-    def is_backlogged(self) -> bool:
+    def backlog(self) -> int:
         transport = self._request.transport
-        return transport is not None and transport.get_write_buffer_size() > 0
+        return transport.get_write_buffer_size() if transport else 0
 
     def abort(self) -> None:
         if transport := self._request.transport:

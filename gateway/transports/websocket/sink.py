@@ -90,8 +90,8 @@ class SocketSink:
             ending["sequence_number"] = last + 1
         return sse.encode(ending)
 
-    def is_backlogged(self) -> bool:
-        return self._wire.is_stalled()
+    def backlog(self) -> int:
+        return int(self._wire.is_behind())
 
     def abort(self) -> None:
         self._wire.abort()
