@@ -15,6 +15,7 @@ from providers.events import Json
 MAX_BODY_BYTES = 32 << 20
 # Each value costs far more parsed than written, so size alone does not bound memory.
 MAX_VALUES = 500_000
+_NOT_STRUCTURE = bytes(range(256)).translate(None, b",[{")
 _ENCODINGS = ("", "identity", *decompress.EXPANDERS)
 
 
@@ -100,7 +101,7 @@ def _has_too_many_values(data: bytes) -> bool:
 
 
 def _count_values(data: bytes) -> int:
-    return data.count(b",") + data.count(b"[") + data.count(b"{")
+    return len(data.translate(None, _NOT_STRUCTURE))
 
 
 def _damaged() -> ApiError:

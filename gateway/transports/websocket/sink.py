@@ -1,7 +1,6 @@
 """Turns an exchange's SSE frames into messages, without parsing them."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 
 import orjson
@@ -14,8 +13,6 @@ from providers.dialects.writing import Manner
 from providers.errors import ApiError
 from providers.events import Json
 
-_USUAL_FRAME = re.compile(rb"event: .*\ndata: (\{.*)\n\n")
-_USUAL_LINES = 3
 _ITEM_DONE = b"response.output_item.done"
 _NO_PREVIOUS = b'"previous_response_id":null'
 
@@ -48,8 +45,8 @@ class SocketSink:
         events = self._events(frames)
         if not self._created:
             self._created = next(_of_type(b"response.created", events), b"")
-        if _ITEM_DONE in frames:
-            self._finished_items += _of_type(_ITEM_DONE, events)
+        if (first := frames.find(_ITEM_DONE)) >= 0:
+            self._finished_items += _of_type(_ITEM_DONE, events[-frames.count(b"\n\n", first) :])
         if events and (not self._numbered or b'"sequence_number"' in events[-1]):
             self._numbered = events[-1]
         self._write(events)
@@ -103,8 +100,11 @@ class SocketSink:
         if self.previous_id:
             named = _NO_PREVIOUS.replace(b"null", orjson.dumps(self.previous_id))
             frames = frames.replace(_NO_PREVIOUS, named)
-        events: list[bytes] = _USUAL_FRAME.findall(frames)
-        if len(events) * _USUAL_LINES == frames.count(b"\n"):
+        # Nearly always, each frame is an event line, a data line and an empty one.
+        lines = frames.split(b"\n")
+        events = [line[6:] for line in lines[1::3] if line.startswith(b'data: {"')]
+        usual = 3 * len(events) + 1 == len(lines) and not any(lines[2::3])
+        if usual and all(line.startswith(b"event:") for line in set(lines[:-1:3])):
             return events
         events = [sse.fields(frame)[1].strip() for frame in frames.split(b"\n\n")]
         return [event for event in events if event.startswith(b"{") and b'"' in event]
