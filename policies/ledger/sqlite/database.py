@@ -29,7 +29,9 @@ DIALECT = schema.Dialect(
 
 
 def connect(path: Path, wait_seconds: float) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, OPEN_SECONDS, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(
+        path, timeout=OPEN_SECONDS, isolation_level=None, check_same_thread=False
+    )
     try:
         connection.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA secure_delete = 0;"
