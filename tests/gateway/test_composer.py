@@ -80,3 +80,8 @@ async def test_codex_gets_its_freeform_tool_call(guard, cursor):
     [call] = got.final["output"]
     assert (call["type"], call["name"], call["input"]) == ("custom_tool_call", "exec", "ls")
     assert (await guard.record(got))["state"] == "settled"
+
+
+async def test_an_effort_meant_for_grok_is_listed_as_dropped(guard):
+    got = await guard.ask("chat", model=NAME, reasoning_effort="high")
+    assert (got.stop, "reasoning_effort" in got.headers["x-guard-dropped"]) == ("stop", True)
