@@ -1,7 +1,7 @@
 """Keeps provider-side ids with their tenant, and signed reasoning with its issuer."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from attrs import Factory, define
 
@@ -26,6 +26,13 @@ class History:
     stored_tokens: int = 0
     # Replayed reasoning, each with the account that issued it, or None if it may go nowhere.
     reasoning: list[tuple[Json, str | None]] = Factory(list)
+
+    def pin(self, issuers: Iterable[str | None], name_of: Callable[[Route], str]) -> None:
+        """Keeps only the routes of the first of these issuers that has any."""
+        for issuer in issuers:
+            if pinned := [route for route in self.routes if name_of(route) == issuer]:
+                self.routes = pinned
+                return
 
     def foreign_to(self, route: Route) -> list[Json]:
         return [block for block, issuer in self.reasoning if issuer != route.account]
@@ -53,10 +60,8 @@ class Ownership:
             # Reasoning named by a stored id is the provider's to look up, so it must be owned.
             if issuer or not is_fingerprint(name):
                 history.reasoning.append((block, issuer))
-        for _, issuer in reversed(history.reasoning):
-            if pinned := [route for route in history.routes if route.account == issuer]:
-                history.routes = pinned
-                break
+        latest_first = (issuer for _, issuer in reversed(history.reasoning))
+        history.pin(latest_first, lambda route: route.account)
         return history
 
     @staticmethod

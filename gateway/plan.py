@@ -232,9 +232,5 @@ async def _follow_history(hub: "Hub", plan: Plan) -> None:
             "conversation in `input`, or use a WebSocket",
         )
     plan.history = await hub.ownership.trace(tenant, intake, routes)
-    routes = plan.history.routes
-    if len(routes) > 1:
-        for issuer in issuers(intake.body, api, hub.sealer, tenant):
-            if pinned := [route for route in routes if route.name == issuer]:
-                plan.history.routes = pinned
-                break
+    if len(plan.history.routes) > 1:
+        plan.history.pin(issuers(intake.body, api, hub.sealer, tenant), lambda route: route.name)

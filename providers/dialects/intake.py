@@ -31,16 +31,9 @@ _TYPE_NAMES = {
 }
 # Fields that name something stored under the provider account that tenants share.
 _REFERENCES = frozenset(
-    {"comparison_response_id", "container_id", "continuation_id", "file_id", "file_ids"}
-    | {"previous_response_id", "reference_id", "tunnel_id", "user_profile_id", "vault_ids"}
-    | {
-        "collection_ids",
-        "vector_store_ids",
-        "video_id",
-        "workspace_id",
-        "conversation",
-        "container",
-    }
+    {"collection_ids", "comparison_response_id", "container", "container_id", "continuation_id"}
+    | {"conversation", "file_id", "file_ids", "previous_response_id", "reference_id", "tunnel_id"}
+    | {"user_profile_id", "vault_ids", "vector_store_ids", "video_id", "workspace_id"}
 )
 # Fields whose names inside are the client's own, and so mean nothing to Guard.
 _FREE_FORM = frozenset(
@@ -203,9 +196,11 @@ class Intake:
     def _read_special(self, node: Json, name: str, depth: int) -> bool:
         """Returns False to leave the value to the general walk."""
         value = node[name]
+        if name == "input" and not depth:
+            return False  # a Responses conversation; deeper down it is a tool's input
         if name in _FREE_FORM:
             self._walk_free_form(node, name, depth + 1)
-        elif name == "arguments" or (name == "input" and depth):
+        elif name in ("arguments", "input"):
             self._fix(value, name)
         elif name in _REFERENCES:
             if isinstance(value, dict):
@@ -218,7 +213,7 @@ class Intake:
             if isinstance(value, dict) and value.get("ttl") == "1h":
                 self.features.add("cache_write_1h")
             return False
-        return name != "input" or depth > 0
+        return True
 
     def _walk_free_form(self, holder: Any, name: str | int, depth: int) -> None:
         value = holder[name]

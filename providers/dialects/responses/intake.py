@@ -15,6 +15,7 @@ _FREE_TOOL = re.compile(
     r"function|custom|tool_search|apply_patch|computer\w*|(local_)?shell|clock"
     r"|programmatic_tool_calling"
 )
+_CONTINUES = {"previous_response_id", "conversation"}
 
 
 class ResponsesIntake(Intake):
@@ -44,7 +45,7 @@ class ResponsesIntake(Intake):
                     field(item, "content", str, list, under=f"input[{index}].")
                 if "id" in item and _is_reference(item):
                     self._refer("item_reference", item["id"])
-        elif body.get("input") is None and not (self.references.keys() | _CONTINUES & body.keys()):
+        elif body.get("input") is None and not (self.references or _CONTINUES & body.keys()):
             raise invalid("input", "is required")
 
     def _note_tool(self, tool: Json) -> None:
@@ -87,9 +88,6 @@ class ResponsesIntake(Intake):
         elif stored := field(item, "id", str):
             self.reasoning.append((stored, item))
         self._walk_fields(item, depth)
-
-
-_CONTINUES = {"previous_response_id", "conversation"}
 
 
 def _is_reference(item: Json) -> bool:
