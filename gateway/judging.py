@@ -10,6 +10,7 @@ from gateway.ownership import History
 from gateway.passages import passage_for
 from gateway.plan import Plan
 from gateway.prefixes import V1, Caller
+from gateway.routing import TARGET_FAULTS
 from policies.ledger import Key
 from providers.dialects.table import CHAT
 from providers.errors import ApiError
@@ -34,7 +35,8 @@ async def ask_model(hub: "Hub", name: str, system: str, text: str) -> str:
         try:
             return await _ask(hub, plan, route)
         except ApiError as error:
-            hub.router.failed(route, error)
+            if error.fault in TARGET_FAULTS:
+                hub.router.failed(route, error)
     return await _ask(hub, plan, last)
 
 

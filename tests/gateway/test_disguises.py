@@ -122,3 +122,14 @@ async def test_arguments_that_come_after_their_calls_end_are_checked_too(guard, 
     upstream.reply(Wire(*frames[:at], Pause(0.01), frame(late), Pause(0.01), *frames[at:]))
     reply = await guard.ask("responses")
     assert (reply.stop, SECRET.encode() in reply.raw) == ("filter", False)
+
+
+async def test_text_that_a_judges_provider_refuses_does_not_cool_the_target(start, upstream):
+    targets = [{"provider": "fake", "model": name} for name in ("first", "second")]
+    judged = [{"check": "judge", "mode": "block", "model": "two", "prompt": "jailbreak"}]
+    config = {"models": {"two": {**model(), "targets": targets}}}
+    guard = await start(config | {"guardrails": {"g": {"pre_flight": judged}}}, guardrails="g")
+    upstream.always(judge)
+    upstream.reply(HttpError(400, "prompt is too long"))
+    assert (await guard.ask("chat", model="two")).status == 200
+    assert [call.body["model"] for call in upstream.calls] == ["first", "second", "first"]
