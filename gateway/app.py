@@ -1,5 +1,7 @@
 """The routes."""
 
+from collections.abc import Awaitable
+
 from aiohttp import web
 
 from gateway import endpoints
@@ -8,43 +10,79 @@ from gateway.console.routes import add_console
 from gateway.hub import Hub
 from gateway.prefixes import AZURE, PREFIXES, V1, Prefix
 from gateway.transports.websocket import Sockets
-from gateway.visits import REQUEST_ID, dialect_of, error_response, json_response, keyed
+from gateway.visits import (
+    REQUEST_ID,
+    Handler,
+    Serve,
+    dialect_of,
+    error_response,
+    json_response,
+    keyed,
+)
 from policies.ledger import new_request_id
-from providers.dialects.table import CHAT, MESSAGES, RESPONSES
+from providers.dialects.table import CHAT, MESSAGES, RESPONSES, Dialect
 from providers.errors import ApiError, Fault
 
 HUB = web.AppKey("hub", Hub)
 SOCKETS = web.AppKey("sockets", Sockets)
+# The routes that generate, by path.
+GENERATORS = web.AppKey("generators", dict[str, Handler])
 
 
 def make_app(hub: Hub) -> web.Application:
     app = web.Application()
     app[HUB] = hub
     app[SOCKETS] = Sockets(hub)
-    add = app.router.add_route
+    app[GENERATORS] = {}
     for prefix in PREFIXES:
-        _add_prefix(app, hub, prefix)
-    deployment = "/openai/deployments/{deployment}" + CHAT.path
-    add("POST", deployment, keyed(hub, AZURE, CHAT, endpoints.generate))
-    add("GET", "/v1/usage", keyed(hub, V1, None, endpoints.usage))
-    add("POST", "/v1/guardrails/check", keyed(hub, V1, None, endpoints.check_text))
+        _add_prefix(app, prefix)
+    deployment = "/deployments/{deployment}" + CHAT.path
+    _add_keyed(app, "POST", AZURE, deployment, CHAT, endpoints.generate_on_deployment)
+    _add_keyed(app, "GET", V1, "/usage", None, endpoints.usage)
+    _add_keyed(app, "POST", V1, "/guardrails/check", None, endpoints.check_text)
     app.router.add_get("/healthz", _alive)
     app.router.add_get("/readyz", _ready)
     add_console(app, hub, add_admin(app, hub))
-    add("*", "/{path:.*}", _no_route)
+    app.router.add_route("*", "/{path:.*}", _no_route)
     app.on_response_prepare.append(_stamp)
     return app
 
 
-def _add_prefix(app: web.Application, hub: Hub, prefix: Prefix) -> None:
-    add, path = app.router.add_route, prefix.path
+def with_shortcuts(app: web.Application, routed: Handler) -> Handler:
+    """Sends a plain call to generate straight to its handler, past aiohttp's costlier router."""
+    generators = app[GENERATORS]
+
+    def dispatch(request: web.Request) -> Awaitable[web.StreamResponse]:
+        if request.method == "POST" and "Expect" not in request.headers:
+            return generators.get(request.raw_path.partition("?")[0], routed)(request)
+        return routed(request)
+
+    return dispatch
+
+
+def _add_prefix(app: web.Application, prefix: Prefix) -> None:
     for dialect in prefix.dialects:
-        add("POST", path + dialect.path, keyed(hub, prefix, dialect, endpoints.generate))
-    add("GET", path + RESPONSES.path, app[SOCKETS].handler(prefix))
-    add("GET", path + "/models", keyed(hub, prefix, None, endpoints.list_models))
-    add("GET", path + "/models/{model:.+}", keyed(hub, prefix, None, endpoints.show_model))
-    count = keyed(hub, prefix, MESSAGES, endpoints.count_tokens)
-    add("POST", path + MESSAGES.path + "/count_tokens", count)
+        handler = _add_keyed(app, "POST", prefix, dialect.path, dialect, endpoints.generate)
+        app[GENERATORS][prefix.path + dialect.path] = handler
+    app.router.add_route("GET", prefix.path + RESPONSES.path, app[SOCKETS].handler(prefix))
+    _add_keyed(app, "GET", prefix, "/models", None, endpoints.list_models)
+    _add_keyed(app, "GET", prefix, "/models/{model:.+}", None, endpoints.show_model)
+    counting = MESSAGES.path + "/count_tokens"
+    _add_keyed(app, "POST", prefix, counting, MESSAGES, endpoints.count_tokens)
+
+
+def _add_keyed(
+    app: web.Application,
+    method: str,
+    prefix: Prefix,
+    path: str,
+    dialect: Dialect | None,
+    serve: Serve,
+) -> Handler:
+    resource = app.router.add_resource(prefix.path + path)
+    handler = keyed(app[HUB], resource.canonical, prefix, dialect, serve)
+    resource.add_route(method, handler)
+    return handler
 
 
 async def _stamp(request: web.Request, response: web.StreamResponse) -> None:

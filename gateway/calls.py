@@ -5,6 +5,7 @@ import contextlib
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping
+from functools import partial
 
 from gateway.reply import BrokenReplyError, Reply
 from gateway.upstream import Upstream
@@ -18,7 +19,9 @@ MAX_BODY_BYTES = 64 << 20
 # How long a finished reply's connection may wait for its last bytes, so that it can be reused.
 _REUSE_SECONDS = 1.0
 # The provider's headers that reach the client. No other crosses.
-_REPLY_HEADERS = ("x-codex-turn-state", "x-reasoning-included")
+_REPLY_HEADERS = (b"x-codex-turn-state", b"x-reasoning-included")
+
+Take = Callable[[list[Frame]], bool]
 
 
 def _ended_early() -> ApiError:
@@ -35,7 +38,7 @@ class Call(ABC):
         """Returns headers for the client. After a cancel, `drain` can still read the reply."""
 
     @abstractmethod
-    async def pump(self, take: Callable[[list[Frame]], bool]) -> None:
+    async def pump(self, take: Take) -> None:
         """Gives `take` each batch, until it returns False or the reply ends."""
 
     @abstractmethod
@@ -69,7 +72,7 @@ class HttpCall(Call):
         self._upstream = upstream
         self._request: tuple[str, Mapping[str, str], bytes] | None = url, headers, body
         self._streamed = streamed
-        self._room = MAX_STREAM_BYTES if streamed else MAX_BODY_BYTES
+        self._room = MAX_STREAM_BYTES
         self._secrets = secrets
         self._response: Reply | None = None
         self._whole = bytearray()
@@ -83,8 +86,7 @@ class HttpCall(Call):
         except ApiError as error:
             self._end(error)
             raise
-        passed = response.headers.keys() & _REPLY_HEADERS
-        return {name: value for name in passed if (value := response.headers[name]).isprintable()}
+        return response.printable_headers(_REPLY_HEADERS)
 
     def _adopt(self, response: Reply) -> None:
         self._response = response
@@ -92,7 +94,7 @@ class HttpCall(Call):
     async def _accept(self, response: Reply) -> None:
         if response.status != 200:
             raise await response.refusal(self._secrets)
-        if self._streamed and "json" in response.headers.get("content-type", ""):
+        if self._streamed and "json" in response.header(b"content-type"):
             self._reader.feed_whole(await response.small_body())
             self._conclude()
             raise self.error or ApiError(Fault.UPSTREAM, "The provider did not stream.")
@@ -112,41 +114,51 @@ class HttpCall(Call):
             return
         await super().drain(idle_seconds)
 
-    async def pump(self, take: Callable[[list[Frame]], bool]) -> None:
+    async def pump(self, take: Take) -> None:
         assert self._response
-        reader = self._reader
+        read = self._read_stream if self._streamed else self._read_whole
         try:
-            await self._response.follow(lambda data: take(self._read(data)) and not reader.ended)
+            await self._response.follow(partial(read, take))
         except BrokenReplyError:
             self._end(_ended_early())
 
-    def _read(self, data: bytes) -> list[Frame]:
+    def _read_stream(self, take: Take, data: bytes) -> bool:
         reader = self._reader
+        frames = reader.feed(data)
         self._room -= len(data)
         if self._room < 0:
-            self.error = ApiError(Fault.TOO_LARGE, "The reply is too large. Ask for less.")
-            # A stream can still be read for its usage, since that keeps none of it.
-            self._room, reader.ended = sys.maxsize, not self._streamed
-            reader.feed(data if self._streamed else b"")
-            raise self.error
-        frames = []
-        if not self._streamed:
-            self._whole += data
-            frames = [] if data else reader.feed_whole(bytes(self._whole))
-        elif data:
-            frames = reader.feed(data)
-        else:
+            # It can still be read for its usage, since that keeps none of it.
+            self._room = sys.maxsize
+            raise self._too_large()
+        if not data:
             reader.feed_eof()
-        if reader.ended:
-            self._conclude()
-        elif not data:
-            self._end(_ended_early())
-        return frames
+        elif not reader.ended:
+            return take(frames)
+        self._conclude()
+        take(frames)
+        return False
+
+    def _read_whole(self, take: Take, data: bytes) -> bool:
+        if data:
+            self._whole += data
+            if len(self._whole) > MAX_BODY_BYTES:
+                self._reader.ended = True
+                raise self._too_large()
+            return take([])
+        frames = self._reader.feed_whole(bytes(self._whole))
+        self._conclude()
+        return take(frames)
+
+    def _too_large(self) -> ApiError:
+        self.error = ApiError(Fault.TOO_LARGE, "The reply is too large. Ask for less.")
+        return self.error
 
     def _conclude(self) -> None:
         assert self._response
         failure = self._reader.failure
-        if failure is None:
+        if not self._reader.ended:
+            self._end(_ended_early())
+        elif failure is None:
             self._end(self._reader.unreadable)
         else:
             self._end(explain(200, failure, self._secrets, self._response.retry_after()))
@@ -185,7 +197,7 @@ class LocalCall(Call):
             error.__cause__ = cause
         await self._batches.put(error)
 
-    async def pump(self, take: Callable[[list[Frame]], bool]) -> None:
+    async def pump(self, take: Take) -> None:
         while take(self._read(await self._batches.get())) and not self.progress.ended:
             pass
 

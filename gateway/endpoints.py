@@ -25,16 +25,20 @@ USAGE_PAGE, MAX_USAGE_PAGE = 50, 1000
 _COUNT_SECONDS = 30
 
 
-async def generate(visit: Visit) -> web.StreamResponse:
+async def generate(visit: Visit, deployment: str = "") -> web.StreamResponse:
     with Body(visit.hub) as body:
         request = await body.read(visit.request)
-        if deployment := visit.request.match_info.get("deployment"):
+        if deployment:
             request["model"] = deployment
         streamed = request.get("stream") is True
         visit.record.transport = "sse" if streamed else "json"
         sink = HttpSink(visit.request, visit.headers, streamed=streamed)
         await Exchange(visit.hub, visit.caller, sink, visit.record).run(request, body.size)
         return sink.response
+
+
+async def generate_on_deployment(visit: Visit) -> web.StreamResponse:
+    return await generate(visit, visit.request.match_info["deployment"])
 
 
 async def list_models(visit: Visit) -> web.Response:

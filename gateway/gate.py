@@ -6,7 +6,7 @@ from attrs import Factory, define
 
 from policies.guardrails import Channel, OutputWatch, Ticket
 from providers.edits import rewrite, split_run
-from providers.events import Aside, Delta, Event, Frame, Kind, Open, Part, Start
+from providers.events import Aside, Close, Delta, Event, Frame, Kind, Open, Part, Start
 from providers.texts import unescaped
 
 _NOTES = Part(Kind.OTHER)
@@ -17,9 +17,13 @@ class _Lane:
     """Text that is checked as it streams: one part's, or that of all the blocks of an answer."""
 
     channel: Channel
-    fed: int = 0
-    released: int = 0
-    closed: bool = False
+    # Of the text that was fed, what is in frames that have not gone out.
+    held: int = 0
+    closed_at: int = -1
+
+    @property
+    def released(self) -> int:
+        return self.channel.fed - self.held
 
 
 @define
@@ -34,7 +38,7 @@ class Gate:
     """Frames leave in the order they came, so one frame in doubt holds back those behind it."""
 
     def __init__(self, watch: OutputWatch) -> None:
-        self._watch = watch
+        self._watch, self._findings = watch, watch.findings
         self._queue: deque[Frame] = deque()
         self._lanes: dict[Part, _Lane] = {}
         self._calls: dict[Part, _Call] = {}
@@ -50,32 +54,23 @@ class Gate:
 
     def push(self, frames: list[Frame]) -> list[Frame]:
         """Checks new frames, and returns those that may go out now."""
-        watch, lanes = self._watch, self._lanes
         clean = not (self._queue or self._masked)
-        touched = []
-        for count, frame in enumerate(frames):
+        for frame in frames:
             for event in frame.events:
-                if type(event) is Delta and (lane := lanes.get(event.part)):
-                    lane.closed = False
-                    lane.fed += len(event.text)
-                    lane.channel.feed(event.text, len(frame.pieces) or 1)
-                    touched.append(lane)
+                if type(event) is Delta and event.part in self._lanes:
+                    clean &= self._lanes[event.part].channel.feed(event.text, len(frame.pieces))
                 else:
                     clean &= self._take(event, frame)
-            if watch.blocked:
-                self._queue += frames[: count + _is_only_text(frame)]
+            if self._findings.blocked:
+                count = next(count for count, each in enumerate(frames, 1) if each is frame)
+                self._hold(frames[:count])
+                if not _is_only_text(frame):
+                    self._queue.pop()
                 return self.release()
-        if not watch.enforcing:
+        if clean or not self._watch.enforcing:
             return frames
-        for lane in touched:
-            if lane.channel.cleared < lane.fed or lane.channel.masks:
-                clean = False
-        if not clean:
-            self._queue += frames
-            return self.release()
-        for lane in touched:
-            lane.released = lane.fed
-        return frames
+        self._hold(frames)
+        return self.release()
 
     def close(self) -> None:
         """The reply is complete: what is in doubt is judged as the end of the text."""
@@ -109,6 +104,13 @@ class Gate:
                 released.append(frame)
         return released
 
+    def _hold(self, frames: list[Frame]) -> None:
+        self._queue += frames
+        for frame in frames:
+            for event in frame.events:
+                if type(event) is Delta and (lane := self._lanes.get(event.part)):
+                    lane.held += len(event.text)
+
     def _take(self, event: Event, frame: Frame) -> bool:
         """Any event but streamed text. Returns False if it may hold or change its frame."""
         if isinstance(event, Aside):
@@ -132,11 +134,11 @@ class Gate:
             answer.channel.join()
         elif answer and self._latest_block:
             self._close(self._latest_block)
-        if part.kind is Kind.TOOL or part.name:
+        if _is_call(part):
             self._calls[part] = _Call()
             return
         lane = (part.adjoins and answer) or _Lane(self._watch.channel(part.maskable))
-        self._lanes[part], self._starts[part] = lane, lane.fed
+        self._lanes[part], self._starts[part] = lane, lane.channel.fed
         if part.adjoins:
             self._between_blocks, self._latest_block = None, part
 
@@ -149,8 +151,8 @@ class Gate:
 
     def _close(self, part: Part) -> None:
         if lane := self._lanes.get(part):
-            if not lane.closed:
-                lane.closed = True
+            if lane.closed_at != lane.channel.fed:
+                lane.closed_at = lane.channel.fed
                 lane.channel.close()
         elif (call := self._calls[part]).ticket is None:
             call.ticket = self._watch.check_tool(part.name, [unescaped("".join(call.pieces))])
@@ -203,7 +205,7 @@ class Gate:
         for event in frame.events:
             if type(event) is Delta and (lane := self._lanes.get(event.part)):
                 start = lane.released
-                lane.released += len(event.text)
+                lane.held -= len(event.text)
                 masks = lane.channel.masks
                 if masks and masks[0].start < lane.released:
                     event.text, masked = _with_masks(event.text, start, lane.channel), True
@@ -218,6 +220,25 @@ class Gate:
             self._masked_asides.discard(id(frame))
             rewrite(frame)
         return frame
+
+
+def needs_no_gate(reply: list[Frame], watch: OutputWatch) -> bool:
+    """Whether a reply that came all at once is one text, which no check could find fault with."""
+    texts: list[str] = []
+    opened = False
+    for frame in reply:
+        for event in frame.events:
+            if type(event) is Delta:
+                texts.append(event.text)
+            elif type(event) is Open and not (opened or _is_call(event.part)):
+                opened = True
+            elif type(event) is not Start and type(event) is not Close:
+                return False
+    return watch.is_harmless("".join(texts))
+
+
+def _is_call(part: Part) -> bool:
+    return part.kind is Kind.TOOL or bool(part.name)
 
 
 def _is_only_text(frame: Frame) -> bool:

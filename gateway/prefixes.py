@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from attrs import Factory, evolve, frozen
+from attrs import Factory, define, evolve, frozen
 
 from policies.ledger import Key
 from providers.dialects.table import CHAT, MESSAGES, RESPONSES, Dialect
@@ -54,7 +54,7 @@ def manner_of(prefix: Prefix, dialect: Dialect, headers: Mapping[str, str]) -> M
     return prefix.manner
 
 
-@frozen
+@define
 class Caller:
     key: Key
     prefix: Prefix

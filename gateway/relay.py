@@ -3,11 +3,11 @@
 import time
 
 from gateway.calls import Call
-from gateway.gate import Gate
+from gateway.gate import Gate, needs_no_gate
 from gateway.passages import Passage
 from gateway.record import Record
 from gateway.transports import Sink
-from policies.guardrails import Blocked, OutputWatch
+from policies.guardrails import OutputWatch
 from providers.errors import ApiError
 from providers.events import Frame
 
@@ -16,31 +16,32 @@ _COMMENT = ord(":")
 
 class Relay:
     has_fallback = False
+    heard_any = False
+    _gate: Gate | None = None
+    _unsent = b""
+    # Until then frames say nothing and stay unsent, so that a failure is an HTTP error.
+    _committed = False
 
     def __init__(
         self, call: Call, passage: Passage, sink: Sink, record: Record, watch: OutputWatch | None
     ) -> None:
         self._call, self._passage, self._sink, self._record = call, passage, sink, record
-        self._streamed = passage.streamed
-        self._watch, self._gate = watch, watch and Gate(watch)
-        self._unsent = b""
-        # Until then frames say nothing and stay unsent, so that a failure is an HTTP error.
-        self._committed = False
+        self._streamed, self._watch = passage.streamed, watch
         self.heard_at = self.spoke_at = time.monotonic()
-        self.heard_any = False
 
     async def run(self) -> None:
         """Returns when the whole reply has passed and only its ending is left to send."""
-        call, progress, watch, gate = self._call, self._call.progress, self._watch, self._gate
-        while not progress.ended:
+        call, watch = self._call, self._watch
+        while not call.progress.ended:
             await call.pump(self._take)
-            await self._flush()
-            if watch and watch.blocked:
-                raise Blocked(watch.blocked)
+            if self._unsent:
+                await self._flush()
+            if watch:
+                watch.findings.raise_if_blocked()
         if call.error:
             raise call.error
-        if watch and gate:
-            gate.close()
+        if watch and self._gate:
+            self._gate.close()
             if verdicts := watch.finish():
                 await self.catch_up()
                 await verdicts
@@ -49,8 +50,7 @@ class Relay:
     async def catch_up(self) -> None:
         """Sends what a verdict has cleared since the last read."""
         if self._watch and self._gate:
-            if self._watch.blocked:
-                raise Blocked(self._watch.blocked)
+            self._watch.findings.raise_if_blocked()
             self._render(self._gate.release())
             await self._flush()
 
@@ -87,6 +87,10 @@ class Relay:
         self.heard_at, self.heard_any = time.monotonic(), True
         if not frames:
             return True
+        watch = self._watch
+        if watch and not self._gate:
+            is_whole = self._call.progress.ended and not self._call.error
+            self._gate = None if is_whole and needs_no_gate(frames, watch) else Gate(watch)
         self._render(self._gate.push(frames) if self._gate else frames)
         if self._unsent and self._committed:
             if self._unsent[0] != _COMMENT:  # Codex does not count one as a sign of life
@@ -94,11 +98,9 @@ class Relay:
             if not self._sink.send_now(self._unsent):
                 return False
             self._unsent = b""
-        return not (self._watch and self._watch.blocked)
+        return not (watch and watch.findings.blocked)
 
     def _render(self, frames: list[Frame]) -> None:
-        if not frames:
-            return
         data = self._passage.render(frames)
         if not (self._streamed and data):
             return

@@ -9,14 +9,13 @@ import asyncio
 import contextlib
 import time
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from email.utils import parsedate_to_datetime
 
 import httptools
 import orjson
-from aiohttp.client_proto import ResponseHandler
-from aiohttp.connector import Connection
 
+from gateway.pool import Line
 from providers.errors import ApiError
 from providers.failures import explain
 
@@ -32,136 +31,144 @@ class BrokenReplyError(Exception):
     """The connection ended before the reply did, or what came was not HTTP."""
 
 
-class ReplyProtocol(ResponseHandler):
-    """A connection of aiohttp's pool that hands its bytes to a Reply."""
-
-    used = False
-    reply: "Reply | None" = None
-
-    def data_received(self, data: bytes) -> None:
-        if self.reply:
-            self.reply.feed(data)
-        else:
-            self.abort()  # nothing was asked, so the next reply could not be told from this
-
-    def connection_lost(self, exc: BaseException | None) -> None:
-        super().connection_lost(exc)
-        if self.reply:
-            self.reply.feed_eof(clean=exc is None)
-
-
 class Reply:
     """Its connection goes back to the pool when the body ends. `close` is for any other end."""
 
     status = 0
     received = 0
     closed = False
+    _complete = _reusable = False
+    _taken = 0
+    _inflater: "zlib._Decompress | None" = None
+    # Of the task that waits for the head or, with `_take`, follows the body.
+    _waiter: asyncio.Future[None] | None = None
+    _take: Callable[[bytes], bool] | None = None
 
-    def __init__(self, connection: Connection, protocol: ReplyProtocol) -> None:
-        # By lower-case name.
-        self.headers: dict[str, str] = {}
-        self._connection, self._protocol = connection, protocol
+    def __init__(self, line: Line, loop: asyncio.AbstractEventLoop) -> None:
+        self._line, self._loop = line, loop
+        self._headers: dict[bytes, bytes] = {}
         self._chunks: list[bytes] = []
-        self.on_body = self._chunks.append
+        self.on_header, self.on_body = self._headers.__setitem__, self._chunks.append
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
-        self._inflater: zlib._Decompress | None = None
-        self._complete = self._reusable = False
-        self._taken = 0
-        self._listener: Callable[[], bool] | None = None
-        protocol.reply = self
+        line.listener = self
+
+    def ask(self, message: Iterable[bytes]) -> None:
+        transport = self._line.transport
+        if transport is None or transport.is_closing():
+            self.close()
+        else:
+            transport.writelines(message)
+
+    def header(self, lower_case_name: bytes) -> str:
+        return self._headers.get(lower_case_name, b"").decode("latin-1")
+
+    def printable_headers(self, lower_case_names: Collection[bytes]) -> dict[str, str]:
+        headers = {}
+        for name in self._headers.keys() & lower_case_names:
+            if (value := self.header(name)).isprintable():
+                headers[name.decode()] = value
+        return headers
 
     def on_message_begin(self) -> None:
         if self._complete:
             raise BrokenReplyError  # a second reply to one request
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.decode("latin-1").lower()] = value.decode("latin-1")
-
     def on_headers_complete(self) -> None:
         assert self._parser
         if (status := self._parser.get_status_code()) >= 200:
             self.status, self._reusable = status, self._parser.should_keep_alive()
+            headers = self._headers
+            self._headers = dict(zip(map(bytes.lower, headers), headers.values(), strict=True))
             # Guard asks for no compression, but a proxy may not listen.
-            if self.headers.get("content-encoding") in ("gzip", "deflate"):
+            if self._headers.get(b"content-encoding") in (b"gzip", b"deflate"):
                 self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
 
     def on_message_complete(self) -> None:
         self._complete = bool(self.status)
 
     def feed(self, data: bytes) -> None:
-        assert self._parser
         self.received += len(data)
         try:
-            self._parser.feed_data(data)
+            self._parser.feed_data(data)  # type: ignore[union-attr]
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self.close()
         if self._complete:
-            # After an early reply, the next request would queue behind the rest of this one.
-            self.close(reuse=self._reusable and not self._is_sending())
+            self.close(reuse=self._reusable)
         elif not self.status and self.received > MAX_HEAD_BYTES:
             self.close()
-        if self._listener:
-            self._notify()
+        if self._waiter:
+            self._notify(self._waiter)
         elif self.received - self._taken > READ_AHEAD_BYTES and not self.closed:
             self._transport.pause_reading()
 
     def feed_eof(self, *, clean: bool) -> None:
-        framed = "content-length" in self.headers or "transfer-encoding" in self.headers
+        framed = b"content-length" in self._headers or b"transfer-encoding" in self._headers
         self._complete = clean and bool(self.status) and not framed
         self.close()
-        if self._listener:
-            self._notify()
+        if self._waiter:
+            self._notify(self._waiter)
 
     def close(self, *, reuse: bool = False) -> None:
         if self.closed:
             return
-        self.closed, self._parser, self._protocol.reply = True, None, None
-        if reuse:
-            self._connection.release()
+        self.closed, self._parser = True, None
+        # After an early reply, the next request would queue behind the rest of this one.
+        if reuse and not self._transport.get_write_buffer_size():
+            self._line.release()
         else:
-            # Closing alone would first wait to send a body that the provider may never read.
-            self._protocol.abort()
-            self._connection.close()
+            self._line.discard()
 
     @property
     def _transport(self) -> asyncio.Transport:
-        assert self._protocol.transport
-        return self._protocol.transport
-
-    def _is_sending(self) -> bool:
-        return not self.closed and self._transport.get_write_buffer_size() > 0
+        assert self._line.transport
+        return self._line.transport
 
     async def head(self) -> None:
         """Returns once the status and headers have come."""
-        if self._lacks_head():
-            await self._listen(self._lacks_head)
-
-    def _lacks_head(self) -> bool:
-        if self.closed and not self.status:
+        if not (self.status or self.closed):
+            await self._wait()
+        if not self.status:
             raise BrokenReplyError
-        return not self.status
 
     async def follow(self, take: Callable[[bytes], bool]) -> None:
         """Gives `take` each read, and b"" at the end, until it returns False."""
+        self._take = take
+        try:
+            if self._offer(take):
+                await self._wait()
+        finally:
+            self._take, self._taken = None, self.received
 
-        def offer() -> bool:
-            if chunks := self._chunks:
-                data, self._taken = b"".join(chunks), self.received
-                chunks.clear()
-                if self._inflater:
-                    data = self._inflate(data)
-                if data and not take(data):
-                    return False
-            if self._complete:
-                take(b"")
+    def _wait(self) -> asyncio.Future[None]:
+        self._transport.resume_reading()
+        self._waiter = self._loop.create_future()
+        return self._waiter
+
+    def _notify(self, waiter: asyncio.Future[None]) -> None:
+        if not waiter.done():  # as it is once its task has been cancelled
+            try:
+                if self._offer(self._take) if self._take else not (self.status or self.closed):
+                    return
+                waiter.set_result(None)
+            except Exception as error:
+                waiter.set_exception(error)
+        self._waiter = None
+
+    def _offer(self, take: Callable[[bytes], bool]) -> bool:
+        """Returns whether `take` wants the next read."""
+        if chunks := self._chunks:
+            data = b"".join(chunks)
+            chunks.clear()
+            if self._inflater:
+                data = self._inflate(data)
+            if data and not take(data):
                 return False
-            if self.closed:
-                raise BrokenReplyError
+        if not self.closed:
             return True
-
-        if offer():
-            self._transport.resume_reading()
-            await self._listen(offer)
+        if not self._complete:
+            raise BrokenReplyError
+        take(b"")
+        return False
 
     def _inflate(self, data: bytes) -> bytes:
         assert self._inflater
@@ -170,24 +177,6 @@ class Reply:
             if not self._inflater.unconsumed_tail:
                 return data
         raise BrokenReplyError
-
-    async def _listen(self, wants_more: Callable[[], bool]) -> None:
-        self._done = asyncio.get_running_loop().create_future()
-        self._listener = wants_more
-        try:
-            await self._done
-        finally:
-            self._listener = None
-
-    def _notify(self) -> None:
-        assert self._listener
-        try:
-            if self._done.done() or self._listener():
-                return
-            self._done.set_result(None)
-        except Exception as error:
-            self._done.set_exception(error)
-        self._listener = None
 
     async def small_body(self) -> bytes:
         """As much as arrives of a body that should be short."""
@@ -210,7 +199,7 @@ class Reply:
         return explain(self.status, said, secrets, self.retry_after())
 
     def retry_after(self) -> float | None:
-        value = self.headers.get("retry-after", "")
+        value = self.header(b"retry-after")
         try:
             seconds = float(value)
         except ValueError:

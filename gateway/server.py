@@ -5,11 +5,12 @@ import socket
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 from aiohttp import web
 from attrs import frozen
 
-from gateway.app import SOCKETS, make_app
+from gateway.app import SOCKETS, make_app, with_shortcuts
 from gateway.config import Config
 from gateway.hub import Crew, Hub
 from gateway.telemetry import flush_log
@@ -75,6 +76,8 @@ async def serving(
         )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
+        server: Any = runner.server
+        server.request_handler = with_shortcuts(runner.app, server.request_handler)
         url = url_of(listener)
         copies = [listener, *(listener.dup() for _ in range(_ACCEPTS_A_TURN - 1))]
         sites = [web.SockSite(runner, copy, backlog=BACKLOG) for copy in copies]

@@ -42,18 +42,15 @@ class Visit:
         return json_response(body, 200, self.headers)
 
 
-def keyed(
-    hub: Hub,
-    prefix: Prefix,
-    dialect: Dialect | None,
-    serve: Callable[[Visit], Awaitable[web.StreamResponse]],
-) -> Handler:
+Serve = Callable[[Visit], Awaitable[web.StreamResponse]]
+
+
+def keyed(hub: Hub, route: str, prefix: Prefix, dialect: Dialect | None, serve: Serve) -> Handler:
     """`dialect` is None on a route that both families of SDK call."""
 
     async def handle(request: web.Request) -> web.StreamResponse:
         spoken = dialect or dialect_of(request)
-        resource = request.match_info.route.resource
-        record = Record(resource.canonical if resource else "", spoken.api)
+        record = Record(route, spoken.api)
         headers = {REQUEST_ID: record.id}
         try:
             with hub.telemetry.recording(record):

@@ -61,7 +61,8 @@ class Shape:
 
     def __init__(self, frame: Frame, delta: Delta, model: bytes) -> None:
         self._payload, self._part, self._path = frame.payload, delta.part, delta.path
-        self._split = _pattern(model).split
+        pattern = _pattern(model)
+        self._split, self._match = pattern.split, pattern.match
 
     @classmethod
     def of(cls, frame: Frame, delta: Delta) -> "Shape | None":
@@ -75,6 +76,18 @@ class Shape:
             if name in frame.payload:
                 model = _with_hole(model, name, hole)
         return cls(frame, delta, model[:-3].rstrip(b" ") + _PADDING + model[-3:])
+
+    def read_one(self, frame: bytes) -> Frame | None:
+        """What `read` gives, at half the cost, if there is just one frame."""
+        match = self._match(frame)
+        if match and match[1] and match.end() == len(frame):
+            try:
+                text = orjson.loads(match[1])
+            except ValueError:
+                return None
+            delta = Delta(self._part, text, self._path)
+            return Frame(frame, (delta,), False, (text,), self._payload)
+        return None
 
     def read(self, frames: bytes) -> Frame | None:
         """The frames of this shape with which `frames` begins, as one."""

@@ -15,6 +15,9 @@ COMMENT = b": keep-alive\n\n"
 class FrameBuffer:
     """Joins network reads into whole frames, each line ending in a line feed alone."""
 
+    # Whether the next byte starts a frame.
+    is_clear = False
+
     def __init__(self) -> None:
         self._partial = bytearray()
         self._after_return = False
@@ -26,6 +29,7 @@ class FrameBuffer:
             data = self._with_line_feeds(data)
         if self._partial or not data.endswith(b"\n\n"):
             data = self._completed_by(data)
+        self.is_clear = not (self._partial or self._after_return)
         if self._at_start and data:
             self._at_start = False
             return data.removeprefix(codecs.BOM_UTF8)
@@ -53,6 +57,8 @@ class FrameBuffer:
 
 def fields(frame: bytes) -> tuple[bytes, bytes]:
     """A frame's event name and data, each empty when absent."""
+    if frame.startswith(b"data: ") and frame.find(b"\n") == len(frame) - 2:
+        return b"", frame[6:-2]
     event = b""
     data = []
     for line in frame.rstrip(b"\n").split(b"\n"):

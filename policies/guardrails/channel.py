@@ -18,8 +18,8 @@ class Channel:
     """
 
     __slots__ = (
-        "_busy", "_fed", "_findings", "_found", "_holders", "_maskable", "_on_text", "_open_masks",
-        "_pieces", "_plan", "_scanners", "_seam", "_settled", "cleared", "judged", "masks",
+        "_busy", "_findings", "_found", "_holders", "_maskable", "_on_text", "_open_masks",
+        "_pieces", "_plan", "_scanners", "_seam", "_settled", "cleared", "fed", "judged", "masks",
     )  # fmt: skip
 
     def __init__(
@@ -40,32 +40,34 @@ class Channel:
         self._add_scanners(0)
         self._open_masks: list[Mask] = []
         self._pieces: list[str] = []
-        self._fed = self._settled = self._seam = 0
+        self.fed = self._settled = self._seam = 0
         self._busy = bool(plan.slow)
         self.judged: dict[SlowCheck, int] = dict.fromkeys(plan.slow, 0)
         self.cleared = 0
         self.masks: deque[Mask] = deque()
 
-    def feed(self, text: str, chunks: int = 1) -> None:
-        self._fed += len(text)
+    def feed(self, text: str, chunks: int = 1) -> bool:
+        """Returns whether all the text so far may go out as it is."""
+        self.fed += len(text)
         busy = self._busy
         for scanner in self._scanners:
             if scanner.feed(text):
                 busy = True
         if not busy:
-            self.cleared = self._fed
-            return
+            self.cleared = self.fed
+            return not self.masks
         self._settle(self._held())
         if self.judged:
             self._pieces.append(text)
-            self._on_text(chunks)
+            self._on_text(chunks or 1)
+        return self.cleared == self.fed and not self.masks
 
     def close(self) -> None:
         """Settles the tail as the end of the text. More may still be fed."""
         for scanner in self._scanners:
             scanner.close()
-        self._settle(self._fed)
-        self._seam = self._fed
+        self._settle(self.fed)
+        self._seam = self.fed
         if self.judged:
             self._on_text(None)
 
@@ -79,7 +81,7 @@ class Channel:
             scanner.close()
         del self._scanners[len(banks) :]
         del self._holders[sum(bank.enforcing for bank in banks) :]
-        self._add_scanners(self._fed)
+        self._add_scanners(self.fed)
         self._settle(self._held())
 
     def text(self) -> str:
@@ -112,7 +114,7 @@ class Channel:
                 self._holders.append(scanner)
 
     def _held(self) -> int:
-        held = self._fed
+        held = self.fed
         for scanner in self._holders:
             if scanner.held < held:
                 held = scanner.held

@@ -40,8 +40,8 @@ class _Follower:
 
 class OutputWatch:
     __slots__ = (
-        "_channels", "_errands", "_findings", "_finishing", "_followers", "_on_verdict", "_plan",
-        "enforcing",
+        "_channels", "_errands", "_finishing", "_followers", "_on_verdict", "_plan", "enforcing",
+        "findings",
     )  # fmt: skip
 
     def __init__(
@@ -52,7 +52,7 @@ class OutputWatch:
         on_verdict: Callable[[], None],
     ) -> None:
         self._plan = plan
-        self._findings = findings
+        self.findings = findings
         self._errands = errands
         self._on_verdict = on_verdict
         self._channels: list[Channel] = []
@@ -62,17 +62,21 @@ class OutputWatch:
 
     @property
     def blocked(self) -> Finding | None:
-        return self._findings.blocked
+        return self.findings.blocked
 
     @property
     def has_slow_checks(self) -> bool:
         return bool(self._followers)
 
     def channel(self, maskable: bool) -> Channel:
-        channel = Channel(self._plan, self._findings, maskable, self._on_text)
+        channel = Channel(self._plan, self.findings, maskable, self._on_text)
         if self._followers:
             self._channels.append(channel)
         return channel
+
+    def is_harmless(self, text: str) -> bool:
+        """True if a reply that says nothing else needs no closer look."""
+        return not (self._followers or self._plan.sieve.suspects(text))
 
     def check_whole(self, text: str, maskable: bool) -> str:
         """Runs the pattern checks, and masks the text as a channel would."""
@@ -83,14 +87,14 @@ class OutputWatch:
         masker = Masker(text)
         for matches in sieve.find(text, suspects):
             for finding in {match.finding: None for match in matches}:
-                self._findings.add(finding if maskable else unmaskable(finding))
+                self.findings.add(finding if maskable else unmaskable(finding))
             if self.blocked:
                 break
             masker.add(matches)
         return masker.result()
 
     def check_tool(self, name: str, texts: Sequence[str]) -> Ticket:
-        self._plan.check_tools([name], self._findings)
+        self._plan.check_tools([name], self.findings)
         for text in (name, *texts):
             self.check_whole(text, maskable=False)
         awaited = sum(follower.check.enforcing for follower in self._followers)

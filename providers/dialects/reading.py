@@ -35,6 +35,11 @@ class Reader(Progress, ABC):
         self._frames: list[Frame] = []
 
     def feed(self, data: bytes) -> list[Frame]:
+        # A live model sends one frame a read, nearly always like the last.
+        if self._shape and self._buffer.is_clear and (run := self._shape.read_one(data)):
+            self._patience = _PATIENCE
+            self.characters += len(run.pieces[0])
+            return [run]
         frames = self._frames = []
         try:
             whole = self._buffer.feed(data)

@@ -27,7 +27,9 @@ class Sockets:
 
     def handler(self, prefix: Prefix) -> Handler:
         # The handshake is a request of its own, so that a socket's life is nobody's latency.
-        shake_hands = keyed(self._hub, prefix, RESPONSES, self._accept)
+        shake_hands = keyed(
+            self._hub, prefix.path + RESPONSES.path, prefix, RESPONSES, self._accept
+        )
 
         async def handle(request: web.Request) -> web.StreamResponse:
             socket = await shake_hands(request)

@@ -78,6 +78,8 @@ class ResponsesWriter(Writer):
         self._items: dict[int, _Item] = {}
         self._sequence = -1
         self._last_relayed = b""
+        # The last frame of content, whose data a run shares, and the text that it added to.
+        self._run: tuple[Json | None, list[str]] = None, []
         self._pieces: list[str] = []
 
     def heartbeat(self) -> bytes:
@@ -149,6 +151,9 @@ class ResponsesWriter(Writer):
         payload = frame.payload or {}
         if "sequence_number" in payload:
             self._last_relayed = frame.raw
+        if payload is self._run[0] and frame.pieces:
+            self._run[1].append("".join(frame.pieces))
+            return frame.raw
         stem, _, step = payload.get("type", "").rpartition(".")
         if response := payload.get("response"):
             self._response = response
@@ -160,7 +165,8 @@ class ResponsesWriter(Writer):
             if item.done and self._must_not_announce(item.body):
                 return b""
         elif (parent := self._items.get(payload.get("output_index", -1))) is not None:
-            _follow_content(parent, stem, step, frame)
+            content = _follow_content(parent, stem, step, frame)
+            self._run = payload, content.pieces if content else []
         return frame.raw
 
     def _must_not_announce(self, item: Json) -> bool:
@@ -282,12 +288,12 @@ class ResponsesWriter(Writer):
         return b"".join(out)
 
 
-def _follow_content(item: _Item, stem: str, step: str, frame: Frame) -> None:
+def _follow_content(item: _Item, stem: str, step: str, frame: Frame) -> _Content | None:
     payload = frame.payload or {}
     framing = stem.endswith("_part")
     content_type = payload["part"].get("type") if framing else items.CONTENT_BY_STEM.get(stem)
     if content_type not in items.CONTENT:
-        return
+        return None
     holder = items.CONTENT[content_type][1]
     slot = (holder, payload.get(holder + "_index", 0))
     if slot not in item.contents:
@@ -297,6 +303,7 @@ def _follow_content(item: _Item, stem: str, step: str, frame: Frame) -> None:
     if step == "done":
         content.text_done = True
         content.done = framing
+    return content
 
 
 def _as_released(item: _Item, status: str) -> Json:
