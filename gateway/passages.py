@@ -97,11 +97,10 @@ class Passage(ABC):
 
 
 class Native(Passage):
-    _hider: hiding.ThinkingHider | None = None
-    _whole: Frame | None = None
-
     async def prepare(self) -> None:
         plan = self._plan
+        self._hider: hiding.ThinkingHider | None = None
+        self._whole: Frame | None = None
         self._body = native_body(self._hub, plan, self.route)
         if plan.hides_reasoning and plan.caller.dialect is MESSAGES:
             self._hider = hiding.ThinkingHider()
@@ -133,19 +132,19 @@ class Native(Passage):
 
     async def conclude(self, progress: Progress) -> bytes:
         try:
-            return await self._conclude()
+            if self._hider:
+                await self._keep_thinking(self._hider)
+            return self.writer.relay_whole(self._whole) if self._whole else self.writer.end()
         except MALFORMED as cause:
             raise unreadable_reply(cause) from cause
 
-    async def _conclude(self) -> bytes:
-        if self._hider:
-            if self._whole:
-                self._hider.filter_whole(self._whole)
-            for call_id, hidden in self._hider.kept().items():
-                reasoning = sealing.Reasoning(self.route.name, MESSAGES.api, hidden)
-                sealed = self._hub.sealer.seal(reasoning, self._tenant)
-                await self._keep({f"hidden:{call_id}": sealed.encode()})
-        return self.writer.relay_whole(self._whole) if self._whole else self.writer.end()
+    async def _keep_thinking(self, hider: hiding.ThinkingHider) -> None:
+        if self._whole:
+            hider.filter_whole(self._whole)
+        for call_id, hidden in hider.kept().items():
+            reasoning = sealing.Reasoning(self.route.name, MESSAGES.api, hidden)
+            sealed = self._hub.sealer.seal(reasoning, self._tenant)
+            await self._keep({f"hidden:{call_id}": sealed.encode()})
 
 
 class Bridged(Passage):

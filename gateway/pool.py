@@ -22,12 +22,11 @@ class Listener(Protocol):
 class Line(ResponseHandler):
     """One connection, which hands its bytes to the reply that is under way."""
 
-    listener: Listener | None = None
-    # Zero until its first reply has ended.
-    idle_since = 0.0
-
     def __init__(self, loop: asyncio.AbstractEventLoop, lines: set["Line"]) -> None:
         super().__init__(loop)
+        self.listener: Listener | None = None
+        # Zero until its first reply has ended.
+        self.idle_since = 0.0
         self.home: Idle = {}
         self._lines = lines
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from operator import attrgetter
 
 from attrs import Factory, define
 
@@ -12,6 +13,7 @@ from providers.errors import ApiError, Fault
 from providers.events import Meters
 
 CLIENT_LEFT = 499
+_ROW = attrgetter("config", "stage", "check", "label", "action")
 
 
 @define
@@ -76,4 +78,4 @@ class Record:
 
 
 def finding_rows(findings: Sequence[Finding]) -> list[tuple[str, str, str, str, str]]:
-    return [(one.config, one.stage, one.check, one.label, one.action) for one in findings]
+    return list(map(_ROW, findings))

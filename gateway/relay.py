@@ -15,18 +15,16 @@ _COMMENT = ord(":")
 
 
 class Relay:
-    has_fallback = False
-    heard_any = False
-    _gate: Gate | None = None
-    _unsent = b""
-    # Until then frames say nothing and stay unsent, so that a failure is an HTTP error.
-    _committed = False
-
     def __init__(
         self, call: Call, passage: Passage, sink: Sink, record: Record, watch: OutputWatch | None
     ) -> None:
         self._call, self._passage, self._sink, self._record = call, passage, sink, record
         self._streamed, self._watch = passage.streamed, watch
+        self._gate: Gate | None = None
+        self._unsent = b""
+        # Until then frames say nothing and stay unsent, so that a failure is an HTTP error.
+        self._committed = False
+        self.has_fallback = self.heard_any = False
         self.heard_at = self.spoke_at = time.monotonic()
 
     async def run(self) -> None:

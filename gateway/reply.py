@@ -34,18 +34,14 @@ class BrokenReplyError(Exception):
 class Reply:
     """Its connection goes back to the pool when the body ends. `close` is for any other end."""
 
-    status = 0
-    received = 0
-    closed = False
-    _complete = _reusable = False
-    _taken = 0
-    _inflater: "zlib._Decompress | None" = None
-    # Of the task that waits for the head or, with `_take`, follows the body.
-    _waiter: asyncio.Future[None] | None = None
-    _take: Callable[[bytes], bool] | None = None
-
     def __init__(self, line: Line, loop: asyncio.AbstractEventLoop) -> None:
+        self.status = self.received = self._taken = 0
+        self.closed = self._complete = self._reusable = False
         self._line, self._loop = line, loop
+        self._inflater: zlib._Decompress | None = None
+        # Of the task that waits for the head or, with `_take`, follows the body.
+        self._waiter: asyncio.Future[None] | None = None
+        self._take: Callable[[bytes], bool] | None = None
         self._headers: dict[bytes, bytes] = {}
         self._chunks: list[bytes] = []
         self.on_header, self.on_body = self._headers.__setitem__, self._chunks.append

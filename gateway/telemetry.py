@@ -7,7 +7,6 @@ import time
 import traceback
 from collections.abc import Callable
 from types import TracebackType
-from typing import Any
 
 import orjson
 import structlog
@@ -44,15 +43,15 @@ class _Lines:
             pass  # a full disk or a closed pipe must not stop requests
 
 
-def _render(_: object, level: str, event: EventDict) -> tuple[tuple[bytes], dict[str, Any]]:
+def _line(level: str, event: EventDict) -> bytes:
     event["level"], event["time"] = level, time.time_ns() // 1_000_000 / 1000
-    return (orjson.dumps(event, default=str, option=orjson.OPT_APPEND_NEWLINE),), {}
+    return orjson.dumps(event, default=str, option=orjson.OPT_APPEND_NEWLINE)
 
 
 _lines = _Lines()
 flush_log = _lines.flush
 structlog.configure(
-    [_render],
+    [lambda _, level, event: _line(level, event)],
     structlog.make_filtering_bound_logger(logging.INFO),
     logger_factory=lambda *_: _lines,
 )
@@ -127,22 +126,23 @@ def _milliseconds(seconds: float) -> float:
 
 def _log_request(record: Record) -> None:
     key, first_token = record.key, record.first_token_seconds
-    log.info(
-        "request",
-        id=record.id,
-        route=record.route,
-        transport=record.transport,
-        tenant=key and key.tenant,
-        key_id=key and key.id,
-        model=record.model,
-        provider=record.provider,
-        status=record.status,
-        outcome=record.outcome,
-        error=record.error,
-        usage=record.usage,
-        cost=None if record.cost is None else format_usd(record.cost),
-        findings=finding_rows(record.findings),
-        upstream_errors=record.upstream_errors,
-        ms=_milliseconds(record.seconds),
-        first_token_ms=first_token and _milliseconds(first_token),
-    )
+    event = {
+        "id": record.id,
+        "route": record.route,
+        "transport": record.transport,
+        "tenant": key and key.tenant,
+        "key_id": key and key.id,
+        "model": record.model,
+        "provider": record.provider,
+        "status": record.status,
+        "outcome": record.outcome,
+        "error": record.error,
+        "usage": record.usage,
+        "cost": None if record.cost is None else format_usd(record.cost),
+        "findings": finding_rows(record.findings),
+        "upstream_errors": record.upstream_errors,
+        "ms": _milliseconds(record.seconds),
+        "first_token_ms": first_token and _milliseconds(first_token),
+        "event": "request",
+    }
+    _lines.info(_line("info", event))  # structlog would copy the fields four times

@@ -129,15 +129,14 @@ class Frame:
 class Progress:
     """What is known of a reply so far."""
 
-    stop: Stop | None = None
-    stop_sequence: str | None = None
-    # Set only once the provider's count is final.
-    usage: Meters | None = None
-    ended: bool = False
-    # The provider's error object, when the reply ended in one.
-    failure: Json | None = None
-    characters: int = 0
-
     def __init__(self) -> None:
+        self.stop: Stop | None = None
+        self.stop_sequence: str | None = None
+        # Set only once the provider's count is final.
+        self.usage: Meters | None = None
+        self.ended = False
+        # The provider's error object, when the reply ended in one.
+        self.failure: Json | None = None
+        self.characters = 0
         # Provider-side ids and signatures that a later request may name.
         self.issued: list[str] = []

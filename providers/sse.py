@@ -15,13 +15,12 @@ COMMENT = b": keep-alive\n\n"
 class FrameBuffer:
     """Joins network reads into whole frames, each line ending in a line feed alone."""
 
-    # Whether the next byte starts a frame.
-    is_clear = False
-
     def __init__(self) -> None:
         self._partial = bytearray()
         self._after_return = False
         self._at_start = True
+        # Whether the next byte starts a frame.
+        self.is_clear = False
 
     def feed(self, data: bytes) -> bytes:
         """Returns every frame that `data` completes. A frame cut off by the end is never given."""

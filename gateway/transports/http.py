@@ -35,8 +35,6 @@ _KEPT_ALIVE, _CLOSED = _Sent(keep_alive=True), _Sent(keep_alive=False)
 
 
 class HttpSink:
-    started = False
-
     def __init__(self, request: web.Request, headers: dict[str, str], *, streamed: bool) -> None:
         transport = request.transport
         if transport is None:
@@ -46,6 +44,7 @@ class HttpSink:
         # An HTTP/1.0 reply ends when its connection does.
         self._chunked = request.version >= (1, 1)
         self.headers = headers
+        self.started = False
         # For the handler to return.
         self.response = _KEPT_ALIVE if self._chunked and request.keep_alive else _CLOSED
 

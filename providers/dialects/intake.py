@@ -45,6 +45,7 @@ _UNREAD = frozenset({"authorization", "authorization_token", "headers", "model"}
 _MEDIA = frozenset({"file_data", "file_url", "image_url", "input_audio", "source", "video_url"})
 _BINARY = re.compile(r"data:(?:image/(?!svg)|audio/|video/|application/pdf)")
 _SPECIAL = _REFERENCES | _FREE_FORM | _UNREAD | _MEDIA | {"arguments", "cache_control", "input"}
+_OBJECTS = frozenset({dict})
 
 
 def field(holder: Json, name: str, *types: type, required: bool = False, under: str = "") -> Any:
@@ -59,9 +60,9 @@ def field(holder: Json, name: str, *types: type, required: bool = False, under: 
 
 def objects(holder: Json, name: str, *, required: bool = False) -> list[Json]:
     values: list[Json] = field(holder, name, list, required=required) or []
-    for index, value in enumerate(values):
-        if type(value) is not dict:
-            raise invalid(f"{name}[{index}]", "must be an object")
+    if not _OBJECTS.issuperset(map(type, values)):
+        index = [type(value) is dict for value in values].index(False)
+        raise invalid(f"{name}[{index}]", "must be an object")
     return values
 
 
@@ -172,11 +173,12 @@ class Intake:
         else:
             return
         for index, value in enumerate(node):
-            if type(value) is str:
-                self.texts.append(value)
-                self._places.append((node, index))
-            elif type(value) is not dict:
-                self._walk(value, depth)
+            if type(value) is not dict:
+                if type(value) is str:
+                    self.texts.append(value)
+                    self._places.append((node, index))
+                else:
+                    self._walk(value, depth)
             elif "type" in value and type(value["type"]) is str and value["type"] in self.READERS:
                 getattr(self, self.READERS[value["type"]])(value, depth + 1)
             else:

@@ -96,4 +96,6 @@ def _is_international(number: str) -> bool:
     return reason == phonenumbers.ValidationResult.IS_POSSIBLE
 
 
-RULE = Rule("phone", _CANDIDATE, _confirm, "[PHONE]", triggers=(r"\d(?:[ ().-]{0,3}\d){6}",))
+# It fires where a number's digits end, not at each of them.
+_TRIGGER = r"\d(?:[ ().-]{0,3}\d){6}(?:\D|$)"
+RULE = Rule("phone", _CANDIDATE, _confirm, "[PHONE]", triggers=(_TRIGGER,))

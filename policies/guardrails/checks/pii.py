@@ -136,7 +136,9 @@ def _ip(candidate: str, before: str) -> Iterator[Span]:
 _RULES = {
     "email": Rule("email", _EMAIL, _email, "[EMAIL]", triggers=(r"[^\s(]@[^\s.]+\.",)),
     "phone": phones.RULE,
-    "card": Rule("card", _CARD, _card, "[CARD]", triggers=(r"\d{12}", r"\d{4}\W\d{3,6}\W\d")),
+    "card": Rule(
+        "card", _CARD, _card, "[CARD]", triggers=(r"\d{12}(?:\D|$)", r"\d{4}\W\d{3,6}\W\d")
+    ),
     "iban": Rule(
         "iban", _IBAN, _iban, "[IBAN]", triggers=(r"[A-Za-z]{2}\d\d\W?[A-Za-z0-9]{4}\W?\w{4}",)
     ),

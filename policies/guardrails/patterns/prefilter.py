@@ -61,7 +61,7 @@ class Prefilter:
 
     def scan(self, text: str) -> Suspects:
         """The rules that the text triggers, and where."""
-        pieces = _encoded(text)
+        pieces = [views.plain(text)] if len(text) <= _PIECE else _encoded(text)
         hits = self._hits(b"".join(pieces))
         if hits is None:
             return {rule: [(0, len(text) - 1)] for rule in self._rules}
@@ -74,7 +74,7 @@ class Prefilter:
         if hits is None:
             return dict(enumerate(map(self.scan, texts)))
         shares: dict[int, _Hits] = {}
-        starts = [0, *accumulate(len(data) + 1 for data in datas)] if hits else []
+        starts = [0, *accumulate([len(data) + 1 for data in datas])] if hits else []
         for end, trigger in hits:
             index = bisect_left(starts, end) - 1
             shares.setdefault(index, []).append((end - starts[index], trigger))
