@@ -38,7 +38,7 @@ class Gate:
     """Frames leave in the order they came, so one frame in doubt holds back those behind it."""
 
     def __init__(self, watch: OutputWatch) -> None:
-        self._watch, self._findings = watch, watch.findings
+        self._watch, self.findings = watch, watch.findings
         self._queue: deque[Frame] = deque()
         self._lanes: dict[Part, _Lane] = {}
         self._calls: dict[Part, _Call] = {}
@@ -61,7 +61,7 @@ class Gate:
                     clean &= self._lanes[event.part].channel.feed(event.text, len(frame.pieces))
                 else:
                     clean &= self._take(event, frame)
-            if self._findings.blocked:
+            if self.findings.blocked:
                 count = next(count for count, each in enumerate(frames, 1) if each is frame)
                 self._hold(frames[:count])
                 if not _is_only_text(frame):

@@ -85,18 +85,21 @@ class Relay:
         self.heard_at, self.heard_any = time.monotonic(), True
         if not frames:
             return True
-        watch = self._watch
-        if watch and not self._gate:
-            is_whole = self._call.progress.ended and not self._call.error
-            self._gate = None if is_whole and needs_no_gate(frames, watch) else Gate(watch)
-        self._render(self._gate.push(frames) if self._gate else frames)
+        gate = self._gate or self._open_gate(frames)
+        self._render(gate.push(frames) if gate else frames)
         if self._unsent and self._committed:
             if self._unsent[0] != _COMMENT:  # Codex does not count one as a sign of life
                 self.spoke_at = self.heard_at
             if not self._sink.send_now(self._unsent):
                 return False
             self._unsent = b""
-        return not (watch and watch.findings.blocked)
+        return not (gate and gate.findings.blocked)
+
+    def _open_gate(self, first: list[Frame]) -> Gate | None:
+        call, watch = self._call, self._watch
+        if watch and not (call.progress.ended and not call.error and needs_no_gate(first, watch)):
+            self._gate = Gate(watch)
+        return self._gate
 
     def _render(self, frames: list[Frame]) -> None:
         data = self._passage.render(frames)

@@ -23,11 +23,11 @@ from policies.money import format_usd
 MAX_BATCH = 500
 # Endings of holds are never refused: no new hold is granted while they pile up.
 MAX_QUEUE = 20_000
-# A transaction costs as much as several requests in it. With this many requests in progress,
-# company is near, so commits keep this many seconds apart until a good batch is waiting.
-CROWD = 3
+# A transaction costs as much as several requests in it, so a busy worker gathers a good batch.
 GOOD_BATCH = 32
-CROWDED_GAP = 0.003
+MAX_COMPANY_SECONDS = 0.01
+# Turns of the event loop from a request's bytes to its claim. After so many, none is on its way.
+QUIET_TURNS = 4
 RETRY_SECONDS = 0.25
 CLOSE_SECONDS = 10
 
@@ -53,7 +53,7 @@ class Writer:
         self._syncing = False
         self._spooled: set[Ending] = set()
         self._batches = 0
-        self._last_commit = 0.0
+        self._last_batch_size = 0
         self._fault = ""
         self._closing = False
         # Not done while there is nothing to write.
@@ -134,9 +134,9 @@ class Writer:
     async def _run(self) -> None:
         while True:
             await self._work
-            waiting = len(self._queue.claims) + len(self._queue.endings)
-            if waiting < GOOD_BATCH and waiting + len(self.live) >= CROWD:
-                await asyncio.sleep(self._last_commit + CROWDED_GAP - time.monotonic())
+            if self._last_batch_size > 1 or self._waiting + len(self.live) > 1:
+                await self._await_company()
+            self._last_batch_size = self._waiting
             batch = self._take()
             try:
                 if error := await self._commit(batch):
@@ -153,6 +153,19 @@ class Writer:
             queue = self._queue
             if not (queue.claims or queue.endings or queue.late_findings) and self.healthy:
                 self._work = self.loop.create_future()
+
+    @property
+    def _waiting(self) -> int:
+        return len(self._queue.claims) + len(self._queue.endings)
+
+    async def _await_company(self) -> None:
+        """Lets the loop finish the work that it has in hand. It never waits for more to come."""
+        deadline = time.monotonic() + MAX_COMPANY_SECONDS
+        waiting, quiet_turns = self._waiting, 0
+        while quiet_turns < QUIET_TURNS and waiting < GOOD_BATCH and time.monotonic() < deadline:
+            await asyncio.sleep(0)
+            quiet_turns = quiet_turns + 1 if self._waiting == waiting else 0
+            waiting = self._waiting
 
     def _take(self) -> Batch:
         queue = self._queue
@@ -210,7 +223,6 @@ class Writer:
             resolve(claim.answer, None, claim.refusal)
         self._note_allowances(accounts)
         self.entries_posted += len(batch.endings)
-        self._last_commit = time.monotonic()
         if not self.healthy:
             self.healthy = True
             log.info("ledger_recovered")

@@ -12,7 +12,7 @@ from random import Random
 
 import pytest
 
-from policies.ledger import Budget, Hold, LedgerUnavailable, Quote, new_request_id, writer
+from policies.ledger import Budget, Hold, LedgerUnavailable, Quote, new_request_id
 from policies.money import DOLLAR
 from policies.pricing import parse_price
 from tests.policies.ledger.auditor import Auditor, Terms
@@ -195,8 +195,7 @@ class Simulation:
 
 
 @pytest.mark.timeout(120 + OPERATIONS // 50)
-async def test_the_ledger_agrees_with_an_independent_auditor(bank, monkeypatch):
-    monkeypatch.setattr(writer, "CROWDED_GAP", 0)
+async def test_the_ledger_agrees_with_an_independent_auditor(bank):
     simulation = Simulation(bank)
     await simulation.start()
     while simulation.operations < OPERATIONS:
