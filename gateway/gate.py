@@ -6,7 +6,7 @@ from attrs import Factory, define
 
 from policies.guardrails import Channel, OutputWatch, Ticket
 from providers.edits import rewrite, split_run
-from providers.events import Aside, Close, Delta, Event, Frame, Kind, Open, Part, Start
+from providers.events import Aside, Delta, Event, Frame, Kind, Open, Part, Start
 from providers.texts import unescaped
 
 _NOTES = Part(Kind.OTHER)
@@ -223,18 +223,22 @@ class Gate:
 
 
 def needs_no_gate(reply: list[Frame], watch: OutputWatch) -> bool:
-    """Whether a reply that came all at once is one text, which no check could find fault with."""
-    texts: list[str] = []
+    """Whether a reply that came all at once has one part, and no text that a check suspects."""
+    pieces: list[str] = []
+    texts: set[str] = set()
     opened = False
     for frame in reply:
         for event in frame.events:
             if type(event) is Delta:
-                texts.append(event.text)
-            elif type(event) is Open and not (opened or _is_call(event.part)):
+                pieces.append(event.text)
+            elif type(event) is Open:
+                if opened or _is_call(event.part):
+                    return False
                 opened = True
-            elif type(event) is not Start and type(event) is not Close:
-                return False
-    return watch.is_harmless("".join(texts))
+            elif type(event) is Aside:
+                texts.add(event.text)
+    texts.add("".join(pieces))
+    return all(map(watch.is_harmless, texts))
 
 
 def _is_call(part: Part) -> bool:

@@ -13,14 +13,14 @@ import orjson
 from providers.events import Delta, Frame
 
 MAX_MODEL_BYTES = 2048
-_STRING = rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+_STRING = rb'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*"'
 # Holes in a frame, each marked by a byte that JSON cannot hold.
 _TEXT, _WORD, _NUMBER, _PADDING = b"\1", b"\2", b"\3", b"\4"
 _FILLINGS = {
     _TEXT: b"(%b)" % _STRING,
-    _WORD: rb'"[0-9A-Za-z_-]*"',
-    _NUMBER: rb"(?:0|[1-9][0-9]{0,17})",
-    _PADDING: b" *",  # Anthropic puts a random number of spaces before the last brace
+    _WORD: rb'"[0-9A-Za-z_-]*+"',
+    _NUMBER: rb"(?:0|[1-9][0-9]{0,17}+)",
+    _PADDING: b" *+",  # Anthropic puts a random number of spaces before the last brace
 }
 _ANY_HOLE = re.compile(b"[%b]" % b"".join(_FILLINGS))
 # These say nothing of the reply. Leaving them open also lets streams share their patterns.

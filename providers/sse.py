@@ -1,6 +1,7 @@
 """Server-sent events by the WHATWG rules: bytes to frames and back, without I/O."""
 
 import codecs
+import re
 from typing import Any
 
 import orjson
@@ -10,6 +11,7 @@ DONE = b"data: [DONE]\n\n"
 # As a number, since looking for one byte as bytes is several times slower.
 _RETURN = ord("\r")
 COMMENT = b": keep-alive\n\n"
+_USUAL_OPENING = re.compile(rb"(?:event: (.*)\n)?data: ")
 
 
 class FrameBuffer:
@@ -56,8 +58,8 @@ class FrameBuffer:
 
 def fields(frame: bytes) -> tuple[bytes, bytes]:
     """A frame's event name and data, each empty when absent."""
-    if frame.startswith(b"data: ") and frame.find(b"\n") == len(frame) - 2:
-        return b"", frame[6:-2]
+    if (usual := _USUAL_OPENING.match(frame)) and frame.find(b"\n", usual.end()) == len(frame) - 2:
+        return usual[1] or b"", frame[usual.end() : -2]
     event = b""
     data = []
     for line in frame.rstrip(b"\n").split(b"\n"):
