@@ -5,6 +5,8 @@ import json
 import re
 from collections.abc import Container, Iterator
 
+import orjson
+
 from providers.events import Aside, Json, Path
 
 # Names of strings that hold an id, a tag or encoded bytes, where a pattern could only misfire.
@@ -66,10 +68,30 @@ def unescaped(arguments: str) -> str:
     if "\\" not in arguments:
         return arguments
     bare = arguments.replace("\\\\", "\\u005c").replace('\\"', '"')
-    quoted = _STRAY_BACKSLASH.sub(r"\\u005c", bare).replace('"', '\\"')
-    text: str = _LENIENT.decode(f'"{quoted}"')
-    # Half a surrogate pair cannot be encoded for scanning.
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    try:
+        text: str = orjson.loads(_quoted(bare))
+    except orjson.JSONDecodeError:
+        text = _LENIENT.decode(_quoted(_STRAY_BACKSLASH.sub(r"\\u005c", bare)))
+        # Half a surrogate pair cannot be encoded for scanning.
+        text = text.encode(errors="replace").decode()
+    return text
+
+
+def unescaped_json(arguments: object) -> str:
+    """`unescaped` of a value's JSON. An object's own strings, often whole files, skip both."""
+    if type(arguments) is not dict:
+        return unescaped(orjson.dumps(arguments).decode())
+    members = [
+        f'"{name}":"{value}"'
+        if type(value) is str
+        else f'"{name}":{unescaped(orjson.dumps(value).decode())}'
+        for name, value in arguments.items()
+    ]
+    return "{" + ",".join(members) + "}"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '\\"') + '"'
 
 
 def fingerprint(signature: str) -> str:

@@ -2,16 +2,14 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote
-
-import orjson
 
 from providers import usage
 from providers.errors import ApiError, Fault, invalid
 from providers.events import Json
-from providers.texts import OPAQUE, unescaped
+from providers.texts import OPAQUE, unescaped, unescaped_json
 
 MAX_DEPTH = 128
 # No provider counts an image as more, and its bytes say nothing of the count.
@@ -201,7 +199,7 @@ class Intake:
         if name == "input" and not depth:
             return False  # a Responses conversation; deeper down it is a tool's input
         if name in _FREE_FORM:
-            self._walk_free_form(node, name, depth + 1)
+            self._walk_free_form(node, [name], depth + 1)
         elif name in ("arguments", "input"):
             self._fix(value, name)
         elif name in _REFERENCES:
@@ -217,27 +215,26 @@ class Intake:
             return False
         return True
 
-    def _walk_free_form(self, holder: Any, name: str | int, depth: int) -> None:
-        value = holder[name]
-        if type(value) is str:
-            self.texts.append(value)
-            self._places.append((holder, name))
-        elif depth > MAX_DEPTH:
-            self._walk(value, depth)
-        elif type(value) is dict:
-            self._names += value
-            for inner in value:
-                self._walk_free_form(value, inner, depth + 1)
-        elif type(value) is list:
-            for index in range(len(value)):
-                self._walk_free_form(value, index, depth + 1)
+    def _walk_free_form(self, holder: Any, names: Iterable[str | int], depth: int) -> None:
+        for name in names:
+            value = holder[name]
+            if type(value) is str:
+                self.texts.append(value)
+                self._places.append((holder, name))
+            elif depth > MAX_DEPTH:
+                self._walk(value, depth)
+            elif type(value) is dict:
+                self._names += value
+                self._walk_free_form(value, value, depth + 1)
+            elif type(value) is list:
+                self._walk_free_form(value, range(len(value)), depth + 1)
 
     def _fix(self, arguments: object, name: str) -> None:
         try:
-            text = arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
+            text = unescaped(arguments) if isinstance(arguments, str) else unescaped_json(arguments)
         except TypeError:
             raise invalid(name, "is nested too deeply") from None
-        self.fixed.append(unescaped(text))
+        self.fixed.append(text)
 
     def _read_media(self, node: Json, name: str, depth: int) -> bool:
         """Passes over an attachment's bytes, and nothing else that may lie beside them."""

@@ -6,7 +6,7 @@ import random
 import orjson
 from attrs import evolve, frozen
 
-from tests.bench import corpus
+from tests.bench import coding, corpus
 from tests.bench.replies import Script
 
 APIS = ("chat", "messages", "responses")
@@ -26,6 +26,8 @@ class Case:
     text: str = "prose"
     # Each request repeats the one before it and adds two messages, up to `messages`.
     grows: bool = False
+    # Shaped like Claude Code's requests, with tool schemas, calls and results. Messages only.
+    tools: bool = False
     api: str = "chat"
     # The provider's API, where it is not the client's.
     bridged_to: str | None = None
@@ -57,7 +59,7 @@ class Case:
             text = f"#{serial}\n{corpus.excerpt(self.text, self.message_bytes, chance)}"
             answer = index % 2 and index < self.messages - 1
             history.append({"role": "assistant" if answer else "user", "content": text})
-        return history
+        return coding.with_tool_use(history, chance) if self.tools else history
 
     def _body(self, history, api, model):
         body = {"type": "response.create"} if self.socket else {"stream": self.stream}
@@ -65,6 +67,8 @@ class Case:
             body |= {"model": model, "max_output_tokens": 4096, "store": False, "input": history}
         else:
             body |= {"model": model, "max_tokens": 4096, "messages": history}
+        if self.tools:
+            body["tools"] = coding.tools()
         if api == "chat" and self.stream:
             body["stream_options"] = {"include_usage": True}
         return orjson.dumps(body)
@@ -95,6 +99,7 @@ def _all_cases():
     yield from _vary([SMALL], "two-workers", workers=2)
     yield from _vary([SMALL], "postgres-two-workers", store="postgres", workers=2)
     yield evolve(AGENT, name="conversation", grows=True)
+    yield evolve(AGENT, name="agent-tools", api="messages", tools=True)
     yield Case("tool-arguments", Script(5000, "code", tool=True), 4, "chunk")
     yield from _vary([BURST], "non-english", script=Script(200, "foreign"), text="foreign")
     yield from _vary([AGENT], "non-english", text="foreign")

@@ -10,11 +10,12 @@ import re
 import pytest
 
 from tests.grammar import APIS, strings_in
-from tests.upstream import Reasoning, Text
+from tests.upstream import Pause, Reasoning, Text, Wire, render
 
 # Two to four bytes each, and absent from every envelope, so that any sighting is model text.
 LETTERS = "жюé海🌊"
 FILLER = " \n"
+WITH_USAGE = {"stream": True, "stream_options": {"include_usage": True}}
 
 
 def random_pattern(chance, depth=0):
@@ -60,10 +61,18 @@ async def test_streamed_checking_equals_whole_checking(start, upstream, seed, mo
             chunks = random_chunks(chance, text)
             thinking = mode == "block" and chance.random() < 0.3
             part = Reasoning(*chunks) if thinking else Text(*chunks, logprobs=chance.random() < 0.3)
-            upstream.reply(part, split=chance.choice([None, seed]))
+            frames = render(api, part, request=WITH_USAGE)
+            one_a_read = [item for frame in frames for item in (frame, Pause(0.001))]
+            if script := chance.choice([None, None, one_a_read, [b"".join(frames)]]):
+                upstream.reply(Wire(*script))
+            else:
+                upstream.reply(part, split=chance.choice([None, seed]))
             reply = await guard.ask(api)
             said, case = reply.reasoning + reply.text, (api, patterns, chunks)
             assert reply.stop == ("filter" if blocked else "stop"), case
             assert allowed.startswith(said) if blocked else said == allowed, case
             for sent in strings_in(reply.events):
                 assert sent in said or not set(sent) & set(LETTERS), case
+            upstream.reply(Text(text))
+            reply = await guard.ask(api, stream=False)
+            assert reply.text == ("" if blocked else allowed), case

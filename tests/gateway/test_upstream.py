@@ -5,10 +5,11 @@ import gzip
 import shutil
 import ssl
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing, suppress
 
 import pytest
 
+from gateway import pool
 from gateway.upstream import Upstream
 from providers.errors import ApiError
 from tests.harness import model, provider
@@ -101,6 +102,46 @@ async def test_a_connection_with_bytes_left_over_is_not_used_again(client, size,
             for writer in writers:
                 writer.close()
     assert len(writers) == 2
+
+
+@asynccontextmanager
+async def keeping_alive():
+    """Yields a URL, and each connection's writer with an event for its end."""
+    connections = []
+
+    async def answer(reader, writer):
+        connections.append((writer, ended := asyncio.Event()))
+        with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):
+            while await reader.readuntil(b"\r\n\r\n{}"):
+                writer.write(OK + b"Content-Length: 2\r\n\r\n{}")
+        ended.set()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", connections
+        for writer, _ in connections:
+            writer.close()
+
+
+async def test_a_hosts_connection_is_shared_and_closed_when_long_idle(monkeypatch):
+    monkeypatch.setattr(pool, "KEEP_ALIVE_SECONDS", 0.5)
+    client = Upstream(connect_seconds=10)
+    async with keeping_alive() as (url, connections), keeping_alive() as (other_url, others):
+        for address in url, other_url, url + "/elsewhere":
+            await client.post_json(address, {}, {})
+        assert len(connections) == len(others) == 1
+        await asyncio.wait_for(connections[0][1].wait(), 30)
+    await client.close()
+
+
+@pytest.mark.parametrize("surprise", [b"", OK], ids=["closed", "spoke-unasked"])
+async def test_an_idle_connection_that_is_spoiled_is_replaced(client, surprise):
+    async with keeping_alive() as (url, connections):
+        await client.post_json(url, {}, {})
+        [(writer, ended)] = connections
+        writer.write(surprise) if surprise else writer.write_eof()
+        await asyncio.wait_for(ended.wait(), 30)
+        assert await client.post_json(url, {}, {}) == {}
+        assert len(connections) == 2
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")

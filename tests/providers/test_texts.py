@@ -1,10 +1,11 @@
 import json
 
+import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from providers.texts import unescaped
+from providers.texts import unescaped, unescaped_json
 
 
 @given(st.text(st.characters(exclude_categories=["Cs"])), st.booleans())
@@ -22,3 +23,15 @@ def test_arguments_read_as_the_tool_will_read_them(text, ascii_only):
 )
 def test_broken_arguments_are_still_decoded(arguments, read):
     assert unescaped(arguments) == read
+
+
+TEXTS = st.text(st.sampled_from('a"\\\n\0u0é🌊'))
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 99) | TEXTS,
+    lambda values: st.lists(values) | st.dictionaries(TEXTS, values),
+)
+
+
+@given(VALUES)
+def test_arguments_read_the_same_as_a_value_and_as_its_json(value):
+    assert unescaped_json(value) == unescaped(orjson.dumps(value).decode())

@@ -1,5 +1,6 @@
 """Hyperscan says which rules a whole text could match, and where, at a tenth of RE2's cost."""
 
+import codecs
 import threading
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,7 +70,7 @@ class Prefilter:
 
     def scan_all(self, texts: Sequence[str]) -> Mapping[int, Suspects]:
         """The same for many texts, by index, in one call to Hyperscan."""
-        datas = [text.encode("utf-8", "surrogatepass") for text in texts]
+        datas = _all_encoded(texts)
         hits = self._hits(b"\n".join(datas))
         if hits is None:
             return dict(enumerate(map(self.scan, texts)))
@@ -113,6 +114,14 @@ def _encoded(text: str) -> list[bytes]:
     if text.isascii():
         return [text.encode()]
     return [views.plain(text[start : start + _PIECE]) for start in range(0, len(text), _PIECE)]
+
+
+def _all_encoded(texts: Sequence[str]) -> list[bytes]:
+    try:
+        # Unlike `str.encode`, this leaves the UTF-8 with the string, for whoever encodes it next.
+        return [data for data, _ in map(codecs.readbuffer_encode, texts)]
+    except UnicodeEncodeError:
+        return list(map(views.plain, texts))
 
 
 def _in_code_points(hits: _Hits, pieces: list[bytes]) -> Iterator[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """What Guard reads and changes in a Chat Completions request."""
 
 from collections.abc import Mapping
+from types import NoneType
 
 from providers.dialects.intake import Intake, count, field, objects
 from providers.errors import invalid
@@ -20,7 +21,7 @@ class ChatIntake(Intake):
 
     def _check(self, body: Json) -> None:
         for index, message in enumerate(objects(body, "messages", required=True)):
-            if type(message.get("content")) is not str:
+            if type(message.get("content")) not in (str, list, NoneType):
                 field(message, "content", str, list, under=f"messages[{index}].")
             if "audio" in message and (audio := field(message, "audio", dict)):
                 self._refer("audio.id", audio.get("id"))

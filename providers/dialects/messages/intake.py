@@ -24,7 +24,7 @@ class MessagesIntake(Intake):
 
     def _check(self, body: Json) -> None:
         for index, message in enumerate(objects(body, "messages", required=True)):
-            if type(message.get("content")) is not str:
+            if type(message.get("content")) not in (str, list):
                 field(message, "content", str, list, required=True, under=f"messages[{index}].")
         field(body, "system", str, list)
         field(body, "thinking", dict)

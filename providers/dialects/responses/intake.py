@@ -41,7 +41,7 @@ class ResponsesIntake(Intake):
             self._refer("prompt.id", prompt.get("id"))
         if isinstance(field(body, "input", str, list), list):
             for index, item in enumerate(objects(body, "input")):
-                if "role" in item and type(item.get("content")) is not str:
+                if "role" in item and type(item.get("content")) not in (str, list):
                     field(item, "content", str, list, under=f"input[{index}].")
                 if "id" in item and _is_reference(item):
                     self._refer("item_reference", item["id"])

@@ -2,7 +2,15 @@ import asyncio
 
 import pytest
 
-from policies.ledger import Budget, FundsHeld, Hold, InsufficientFunds, Quote, new_request_id
+from policies.ledger import (
+    Budget,
+    FundsHeld,
+    Hold,
+    InsufficientFunds,
+    Quote,
+    new_request_id,
+    writer,
+)
 from policies.money import DOLLAR, parse_usd
 from policies.pricing import parse_price
 from tests.policies.ledger.bank import CANCELLED, OK, PRICE, Faults, funds, quote, settle, spend
@@ -210,3 +218,23 @@ async def test_the_unbilled_allowance_is_a_dollar_and_a_tenth_of_the_days_spend(
     bank.advance(86_400)
     assert not await is_past_after("0")
     assert await funds(ledger) == ("5", "0")
+
+
+async def test_requests_that_are_on_their_way_share_a_transaction(ledger, key, monkeypatch):
+    batches, post = [], writer.post
+
+    def counting(session, batch, now):
+        batches.append(len(batch.claims))
+        return post(session, batch, now)
+
+    async def reserve_after(turns):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        return await ledger.reserve(key, quote())
+
+    in_progress = await ledger.reserve(key, quote())
+    monkeypatch.setattr(writer, "post", counting)
+    monkeypatch.setattr(writer, "MAX_COMPANY_SECONDS", 60)
+    await asyncio.gather(*map(reserve_after, range(0, 20, 2)))
+    assert batches == [10]
+    await settle(in_progress, 1)
