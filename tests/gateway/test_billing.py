@@ -20,6 +20,7 @@ HOSTED = {
     ],
     "responses": [
         {"tools": [{"type": "web_search"}]},
+        {"tools": [{"type": "namespace", "name": "web", "tools": [{"type": "web_search"}]}]},
         {"tools": [{"type": "image_generation"}]},
         {"tools": [{"type": "code_interpreter", "container": {"type": "auto"}}]},
     ],

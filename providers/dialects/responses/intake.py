@@ -52,7 +52,7 @@ class ResponsesIntake(Intake):
         kind = field(tool, "type", str, required=True, under="tools[].")
         if kind == "namespace":
             for member in objects(tool, "tools"):
-                self._note_name(member)
+                self._note_tool({"type": "function", **member})
             return
         self._note_name(tool)
         environment = tool.get("environment")
