@@ -33,7 +33,12 @@ async def generate(visit: Visit, deployment: str = "") -> web.StreamResponse:
         streamed = request.get("stream") is True
         visit.record.transport = "sse" if streamed else "json"
         sink = HttpSink(visit.request, visit.headers, streamed=streamed)
-        await Exchange(visit.hub, visit.caller, sink, visit.record).run(request, body.size)
+        try:
+            await Exchange(visit.hub, visit.caller, sink, visit.record).run(request, body.size)
+        except Exception:
+            if sink.started:
+                sink.abort()  # an HTTP error would land inside the reply
+            raise
         return sink.response
 
 

@@ -19,7 +19,8 @@ class _Lane:
     channel: Channel
     # Of the text that was fed, what is in frames that have not gone out.
     held: int = 0
-    closed_at: int = -1
+    # How much had been fed when it was last closed.
+    closed_after: int = -1
 
     @property
     def released(self) -> int:
@@ -58,7 +59,8 @@ class Gate:
         for frame in frames:
             for event in frame.events:
                 if type(event) is Delta and event.part in self._lanes:
-                    clean &= self._lanes[event.part].channel.feed(event.text, len(frame.pieces))
+                    channel = self._lanes[event.part].channel
+                    clean &= channel.feed(event.text, len(frame.pieces) or 1)
                 else:
                     clean &= self._take(event, frame)
             if self.findings.blocked:
@@ -74,8 +76,15 @@ class Gate:
 
     def close(self) -> None:
         """The reply is complete: what is in doubt is judged as the end of the text."""
+        for lane in self._lanes.values():
+            if lane.held:  # a later block, even an empty one, puts a closed tail back in doubt
+                lane.closed_after = -1
         for part in (*self._lanes, *self._calls):
             self._close(part)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._queue
 
     def release(self) -> list[Frame]:
         released = []
@@ -151,8 +160,8 @@ class Gate:
 
     def _close(self, part: Part) -> None:
         if lane := self._lanes.get(part):
-            if lane.closed_at != lane.channel.fed:
-                lane.closed_at = lane.channel.fed
+            if lane.closed_after != lane.channel.fed:
+                lane.closed_after = lane.channel.fed
                 lane.channel.close()
         elif (call := self._calls[part]).ticket is None:
             call.ticket = self._watch.check_tool(part.name, [unescaped("".join(call.pieces))])
@@ -223,7 +232,7 @@ class Gate:
 
 
 def needs_no_gate(reply: list[Frame], watch: OutputWatch) -> bool:
-    """Whether a reply that came all at once has one part, and no text that a check suspects."""
+    """Whether a reply that came all at once is one part, not a tool call, that needs no search."""
     pieces: list[str] = []
     texts: set[str] = set()
     opened = False

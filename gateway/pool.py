@@ -30,10 +30,6 @@ class Line(ResponseHandler):
         self.home: Idle = {}
         self._lines = lines
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
-        self._lines.add(self)
-
     def data_received(self, data: bytes) -> None:
         if self.listener:
             self.listener.feed(data)
@@ -83,6 +79,9 @@ class Pool:
             line = await self._connector._create_connection(request, [], aiohttp.ClientTimeout())
         assert isinstance(line, Line)
         line.home = self.idle_for(request)
+        # Only now, since uvloop never reports the loss of a line whose opening was cancelled.
+        if line.transport:
+            self._lines.add(line)
         return line
 
     async def close(self) -> None:
@@ -94,8 +93,9 @@ class Pool:
         await self._connector.close()
 
     def _expire(self) -> None:
-        self._timer = self._loop.call_later(KEEP_ALIVE_SECONDS / 5, self._expire)
-        too_old = time.monotonic() - KEEP_ALIVE_SECONDS
+        period = KEEP_ALIVE_SECONDS / 15
+        self._timer = self._loop.call_later(period, self._expire)
+        too_old = time.monotonic() + period - KEEP_ALIVE_SECONDS
         for idle in self._idle.values():
             for line in [line for line in idle if line.idle_since < too_old]:
                 line.discard()

@@ -44,6 +44,8 @@ class Relay:
                 await self.catch_up()
                 await verdicts
             await self.catch_up()
+            if not self._gate.is_empty:
+                raise RuntimeError("frames are still held, so the ending would be false")
 
     async def catch_up(self) -> None:
         """Sends what a verdict has cleared since the last read."""

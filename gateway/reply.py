@@ -73,7 +73,7 @@ class Reply:
         assert self._parser
         if (status := self._parser.get_status_code()) >= 200:
             self.status, self._reusable = status, self._parser.should_keep_alive()
-            headers = self._headers
+            headers = self._headers  # trailers still go to this one, and so are ignored
             self._headers = dict(zip(map(bytes.lower, headers), headers.values(), strict=True))
             # Guard asks for no compression, but a proxy may not listen.
             if self._headers.get(b"content-encoding") in (b"gzip", b"deflate"):
@@ -143,7 +143,10 @@ class Reply:
     def _notify(self, waiter: asyncio.Future[None]) -> None:
         if not waiter.done():  # as it is once its task has been cancelled
             try:
-                if self._offer(self._take) if self._take else not (self.status or self.closed):
+                if self._take:
+                    if self._offer(self._take):
+                        return
+                elif not (self.status or self.closed):
                     return
                 waiter.set_result(None)
             except Exception as error:

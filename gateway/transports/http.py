@@ -70,7 +70,8 @@ class HttpSink:
             await self._request.writer.drain()
 
     def backlog(self) -> int:
-        return 0 if self._transport.is_closing() else self._transport.get_write_buffer_size()
+        # A client that half-closes leaves the transport closing, with its backlog still to send.
+        return self._transport.get_write_buffer_size() if self._request.transport else 0
 
     def abort(self) -> None:
         self._transport.abort()

@@ -59,7 +59,7 @@ class Channel:
         self._settle(self._held())
         if self.judged:
             self._pieces.append(text)
-            self._on_text(chunks or 1)
+            self._on_text(chunks)
         return self.cleared == self.fed and not self.masks
 
     def close(self) -> None:

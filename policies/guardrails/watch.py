@@ -75,7 +75,7 @@ class OutputWatch:
         return channel
 
     def is_harmless(self, text: str) -> bool:
-        """True if no check could object to this as a whole text."""
+        """True if there is no slow check, and no rule suspects this whole text."""
         return not (self._followers or self._plan.sieve.suspects(text))
 
     def check_whole(self, text: str, maskable: bool) -> str:

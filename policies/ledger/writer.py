@@ -53,7 +53,7 @@ class Writer:
         self._syncing = False
         self._spooled: set[Ending] = set()
         self._batches = 0
-        self._last_batch_size = 0
+        self._last_waiting = 0
         self._fault = ""
         self._closing = False
         # Not done while there is nothing to write.
@@ -134,9 +134,9 @@ class Writer:
     async def _run(self) -> None:
         while True:
             await self._work
-            if self._last_batch_size > 1 or self._waiting + len(self.live) > 1:
+            if self._last_waiting > 1 or self._waiting + len(self.live) > 1:
                 await self._await_company()
-            self._last_batch_size = self._waiting
+            self._last_waiting = self._waiting
             batch = self._take()
             try:
                 if error := await self._commit(batch):
@@ -159,7 +159,7 @@ class Writer:
         return len(self._queue.claims) + len(self._queue.endings)
 
     async def _await_company(self) -> None:
-        """Lets the loop finish the work that it has in hand. It never waits for more to come."""
+        """Lets the loop turn for as long as that brings more. It never leaves the loop idle."""
         deadline = time.monotonic() + MAX_COMPANY_SECONDS
         waiting, quiet_turns = self._waiting, 0
         while quiet_turns < QUIET_TURNS and waiting < GOOD_BATCH and time.monotonic() < deadline:

@@ -11,7 +11,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.harness import request_body
+from providers.dialects.chat.writer import ChatWriter
+from tests.harness import eventually, request_body
+from tests.upstream import Drop, Text
 
 each_way = pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
 
@@ -102,3 +104,36 @@ async def test_every_spelling_of_a_path_is_one_route(guard, target):
         [(_, body)] = replies(await reader.read())
     assert is_whole(body, stream=False)
     assert routes == ["/v1/chat/completions"]
+
+
+@each_way
+async def test_a_client_that_half_closes_and_stops_reading_is_dropped(start, upstream, stream):
+    guard = await start("server.reader_seconds = 1")
+    hub, outcomes = guard.server.gateway, []
+    hub.telemetry.observers.append(lambda record: outcomes.append(record.outcome))
+    upstream.reply(Text(*["word " * 20_000] * 150))
+
+    async def is_behind():
+        return any(attempts._sink.backlog() for attempts in hub.pacer.live)
+
+    async def ended():
+        return outcomes
+
+    async with connected(guard) as (_, writer):
+        writer.write(request(guard, stream))
+        await eventually(is_behind)
+        await asyncio.sleep(0.3)
+        writer.write_eof()
+        assert await eventually(ended) == ["cancelled"]
+
+
+async def test_a_fault_in_ending_a_stream_breaks_it_off(guard, upstream, gate, monkeypatch):
+    monkeypatch.setattr(ChatWriter, "fail", None)
+    upstream.reply(Text("Hel", gate, Drop()))
+    async with connected(guard) as (reader, writer):
+        writer.write(request(guard, True))
+        await reader.readuntil(b'"Hel"')
+        gate.open()
+        rest = await reader.read()
+    assert b"HTTP/1.1" not in rest
+    assert not rest.endswith(b"0\r\n\r\n")

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.harness import cost, each_api, each_delivery, eventually, model, user
-from tests.upstream import Drop, Gate, HttpError, Json, Text, Tool, Upstream, Usage
+from tests.upstream import Drop, Gate, HttpError, Json, Text, Tool, Upstream, Usage, Wire, render
 
 PASS, FLAG = Json({"flagged": False}), Json({"flagged": True})
 BEAT = {"chat": "\n\n:", "messages": "ping", "responses": "keepalive"}
@@ -210,3 +210,20 @@ async def test_moderation_speaks_openais_format(hooked, hook):
     reply = await guard.ask("chat", "Some words")
     assert (reply.status, hook.last.body["input"]) == (400, "Some words")
     assert (await guard.record(reply))["findings"][0]["label"] == "violence"
+
+
+@each_api
+@pytest.mark.parametrize("last", [Text(""), Text()], ids=["empty-delta", "no-delta"])
+async def test_a_held_tail_is_released_though_an_empty_block_follows(
+    start, hook, upstream, api, last
+):
+    checks = [
+        {"check": "webhook", "mode": "block", "url": f"{hook.url}/check"},
+        {"check": "keywords", "mode": "block", "keywords": ["Project Heron"]},
+    ]
+    config = {"hold": True, "every_chunks": 1000, "output": checks}
+    guard = await start({"guardrails": {"g": config}}, guardrails="g")
+    frames = render("messages", Text("About the ", "Project"), Tool("f", "{}"), last)
+    upstream.reply(Wire(b"".join(frames)))
+    reply = await guard.ask(api, model="messages-only")
+    assert (reply.text, reply.stop) == ("About the Project", "tool")

@@ -8,6 +8,7 @@ import subprocess
 from contextlib import asynccontextmanager, closing, suppress
 
 import pytest
+import uvloop
 
 from gateway import pool
 from gateway.upstream import Upstream
@@ -142,6 +143,24 @@ async def test_an_idle_connection_that_is_spoiled_is_replaced(client, surprise):
         await asyncio.wait_for(ended.wait(), 30)
         assert await client.post_json(url, {}, {}) == {}
         assert len(connections) == 2
+
+
+def test_a_connect_that_is_cancelled_as_it_succeeds_does_not_hold_up_closing(monkeypatch):
+    async def cancel_and_close():
+        def made_and_cancelled(line, transport):
+            made(line, transport)
+            posting.cancel()
+
+        client, made = Upstream(connect_seconds=10), pool.Line.connection_made
+        monkeypatch.setattr(pool.Line, "connection_made", made_and_cancelled)
+        async with keeping_alive() as (url, _):
+            posting = asyncio.create_task(client.post(url, {}, b"{}"))
+            await asyncio.wait([posting])
+            await asyncio.wait_for(client.close(), 30)
+        return posting.cancelled()
+
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        assert runner.run(cancel_and_close())
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")

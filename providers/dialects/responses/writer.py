@@ -78,7 +78,7 @@ class ResponsesWriter(Writer):
         self._items: dict[int, _Item] = {}
         self._sequence = -1
         self._last_relayed = b""
-        # The last frame of content, whose data a run shares, and the text that it added to.
+        # The data of the last frame of content, which a run shares, and that content's own pieces.
         self._run: tuple[Json | None, list[str]] = None, []
         self._pieces: list[str] = []
 
