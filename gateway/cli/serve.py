@@ -6,11 +6,13 @@ import json
 import os
 import shlex
 import socket
+from threading import Thread
 
 import click
 
 from gateway.cli.options import with_config
 from gateway.config import Config
+from policies.guardrails import compile_default
 from policies.ledger import Ledger
 from policies.money import parse_usd
 
@@ -32,6 +34,9 @@ _EXAMPLES: dict[str, dict[str, object]] = {
 @with_config
 def serve(config: Config, host: str, port: int, workers: int, open_access: bool) -> None:
     """Run the gateway."""
+    # Patterns compile outside the GIL, and so while the server is being imported.
+    compiling = Thread(target=compile_default, args=[config.guardrails])
+    compiling.start()
     from gateway.server import listen, url_of
     from gateway.telemetry import log
     from gateway.workers import Service
@@ -50,6 +55,7 @@ def serve(config: Config, host: str, port: int, workers: int, open_access: bool)
     for warning in config.warnings:
         log.warning("configuration", problem=warning)
     banner = "\n".join([f"Guard is listening on {url}", *welcome])
+    compiling.join()
     try:
         Service(config, listener, open_access, lambda: click.echo(banner)).run(workers)
     except ChildProcessError as error:

@@ -17,7 +17,7 @@ from policies.guardrails.model import (
     UnknownConfig,
 )
 from policies.guardrails.patterns.rule import Rule, Span
-from policies.guardrails.scheduler import Scheduler
+from policies.guardrails.scheduler import Scheduler, compile_default
 from policies.guardrails.watch import OutputWatch, Ticket
 
 __all__ = [
@@ -39,5 +39,6 @@ __all__ = [
     "Subject",
     "Ticket",
     "UnknownConfig",
+    "compile_default",
     "load_configs",
 ]

@@ -39,6 +39,12 @@ class _Tally:
             self.located.append(Located(finding.check, finding.label, start, end, finding.action))
 
 
+def compile_default(configs: Mapping[str, Config]) -> None:
+    """A scheduler made later, in this process or a fork of it, finds the patterns ready."""
+    if "default" in configs:
+        Plan([configs["default"]]).warm()
+
+
 class Scheduler:
     def __init__(self, configs: Mapping[str, Config], services: Services) -> None:
         self._configs = configs
