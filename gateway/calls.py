@@ -13,6 +13,7 @@ from providers.dialects.reading import Reader
 from providers.errors import ApiError, Fault
 from providers.events import Event, Finish, Frame, Progress
 from providers.failures import explain
+from providers.runs import Shape
 
 MAX_STREAM_BYTES = 256 << 20
 MAX_BODY_BYTES = 64 << 20
@@ -22,6 +23,8 @@ _REUSE_SECONDS = 1.0
 _REPLY_HEADERS = (b"x-codex-turn-state", b"x-reasoning-included")
 
 Take = Callable[[list[Frame]], bool]
+# Gets a read that is just one more frame of a run: its shape, its bytes and its text.
+TakeText = Callable[[Shape, bytes, str], bool]
 
 
 def _ended_early() -> ApiError:
@@ -38,8 +41,8 @@ class Call(ABC):
         """Returns headers for the client. After a cancel, `drain` can still read the reply."""
 
     @abstractmethod
-    async def pump(self, take: Take) -> None:
-        """Gives `take` each batch, until it returns False or the reply ends."""
+    async def pump(self, take: Take, take_text: TakeText | None = None) -> None:
+        """Gives each read to one of the two, until that returns False or the reply ends."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -114,18 +117,23 @@ class HttpCall(Call):
             return
         await super().drain(idle_seconds)
 
-    async def pump(self, take: Take) -> None:
+    async def pump(self, take: Take, take_text: TakeText | None = None) -> None:
         assert self._response
-        read = self._read_stream if self._streamed else self._read_whole
+        if self._streamed:
+            read = partial(self._read_stream, take, take_text)
+        else:
+            read = partial(self._read_whole, take)
         try:
-            await self._response.follow(partial(read, take))
+            await self._response.follow(read)
         except BrokenReplyError:
             self._end(_ended_early())
 
-    def _read_stream(self, take: Take, data: bytes) -> bool:
-        reader = self._reader
-        frames = reader.feed(data)
+    def _read_stream(self, take: Take, take_text: TakeText | None, data: bytes) -> bool:
+        reader, shape = self._reader, self._reader.shape
         self._room -= len(data)
+        if take_text and shape and self._room >= 0 and (text := reader.feed_text(shape, data)):
+            return take_text(shape, data, text)
+        frames = reader.feed(data)
         if self._room < 0:
             # It can still be read for its usage, since that keeps none of it.
             self._room = sys.maxsize
@@ -197,7 +205,7 @@ class LocalCall(Call):
             error.__cause__ = cause
         await self._batches.put(error)
 
-    async def pump(self, take: Take) -> None:
+    async def pump(self, take: Take, take_text: TakeText | None = None) -> None:
         while take(self._read(await self._batches.get())) and not self.progress.ended:
             pass
 

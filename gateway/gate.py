@@ -7,6 +7,7 @@ from attrs import Factory, define
 from policies.guardrails import Channel, OutputWatch, Ticket
 from providers.edits import rewrite, split_run
 from providers.events import Aside, Delta, Event, Frame, Kind, Open, Part, Start
+from providers.runs import Shape
 from providers.texts import unescaped
 
 _NOTES = Part(Kind.OTHER)
@@ -69,10 +70,14 @@ class Gate:
                 if not _is_only_text(frame):
                     self._queue.pop()
                 return self.release()
-        if clean or not self._watch.enforcing:
-            return frames
-        self._hold(frames)
-        return self.release()
+        return frames if clean else self._release_after(frames)
+
+    def push_text(self, shape: Shape, raw: bytes, text: str) -> list[Frame] | None:
+        """The same for one more frame of a run, or None if just that frame may go out as it is."""
+        lane = self._lanes.get(shape.part)
+        if lane is None or self._queue or self._masked or self.findings.blocked:
+            return self.push([shape.run(raw, [text])])
+        return None if lane.channel.feed(text) else self._release_after([shape.run(raw, [text])])
 
     def close(self) -> None:
         """The reply is complete: what is in doubt is judged as the end of the text."""
@@ -112,6 +117,12 @@ class Gate:
                 rewrite(self._let_out(frame))
                 released.append(frame)
         return released
+
+    def _release_after(self, frames: list[Frame]) -> list[Frame]:
+        if not self._watch.enforcing:
+            return frames
+        self._hold(frames)
+        return self.release()
 
     def _hold(self, frames: list[Frame]) -> None:
         self._queue += frames

@@ -22,6 +22,7 @@ from providers.errors import ApiError, Fault, invalid
 from providers.events import Finish, Frame, Json, Meters, Progress, Stop
 from providers.request import LocalCall as LocalSettings
 from providers.rules import conform
+from providers.runs import Shape
 
 if TYPE_CHECKING:
     from gateway.hub import Hub
@@ -50,6 +51,10 @@ class Passage(ABC):
 
     @abstractmethod
     def render(self, frames: list[Frame]) -> bytes: ...
+
+    def render_text(self, shape: Shape, raw: bytes, text: str) -> bytes:
+        """One more frame of a run, to a client that streams."""
+        return self.render([shape.run(raw, [text])])
 
     @abstractmethod
     async def conclude(self, progress: Progress) -> bytes:
@@ -129,6 +134,11 @@ class Native(Passage):
             return self.writer.relay(self._hider.filter(frames) if self._hider else frames)
         except MALFORMED as cause:
             raise unreadable_reply(cause) from cause
+
+    def render_text(self, shape: Shape, raw: bytes, text: str) -> bytes:
+        if self._hider:
+            return super().render_text(shape, raw, text)
+        return self.writer.relay_text(shape, raw, text)
 
     async def conclude(self, progress: Progress) -> bytes:
         try:

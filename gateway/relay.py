@@ -10,6 +10,7 @@ from gateway.transports import Sink
 from policies.guardrails import OutputWatch
 from providers.errors import ApiError
 from providers.events import Frame
+from providers.runs import Shape
 
 _COMMENT = ord(":")
 
@@ -31,7 +32,7 @@ class Relay:
         """Returns when the whole reply has passed and only its ending is left to send."""
         call, watch = self._call, self._watch
         while not call.progress.ended:
-            await call.pump(self._take)
+            await call.pump(self._take, self._take_text)
             if self._unsent:
                 await self._flush()
             if watch:
@@ -89,13 +90,28 @@ class Relay:
             return True
         gate = self._gate or self._open_gate(frames)
         self._render(gate.push(frames) if gate else frames)
+        return self._send_now()
+
+    def _take_text(self, shape: Shape, raw: bytes, text: str) -> bool:
+        """The same for nearly every read of a live stream, with no Frame unless it is held."""
+        if self._record.first_token_seconds is None:
+            return self._take([shape.run(raw, [text])])
+        self.heard_at = time.monotonic()
+        released = self._gate.push_text(shape, raw, text) if self._gate else None
+        if released is None:
+            self._unsent += self._passage.render_text(shape, raw, text)
+        else:
+            self._render(released)
+        return self._send_now()
+
+    def _send_now(self) -> bool:
         if self._unsent and self._committed:
             if self._unsent[0] != _COMMENT:  # Codex does not count one as a sign of life
                 self.spoke_at = self.heard_at
             if not self._sink.send_now(self._unsent):
                 return False
             self._unsent = b""
-        return not (gate and gate.findings.blocked)
+        return not (self._gate and self._gate.findings.blocked)
 
     def _open_gate(self, first: list[Frame]) -> Gate | None:
         call, watch = self._call, self._watch

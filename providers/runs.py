@@ -60,7 +60,7 @@ class Shape:
     """What the frames of a run have in common."""
 
     def __init__(self, frame: Frame, delta: Delta, model: bytes) -> None:
-        self._payload, self._part, self._path = frame.payload, delta.part, delta.path
+        self.payload, self.part, self._path = frame.payload, delta.part, delta.path
         pattern = _pattern(model)
         self._split, self._match = pattern.split, pattern.match
 
@@ -77,17 +77,16 @@ class Shape:
                 model = _with_hole(model, name, hole)
         return cls(frame, delta, model[:-3].rstrip(b" ") + _PADDING + model[-3:])
 
-    def read_one(self, frame: bytes) -> Frame | None:
-        """What `read` gives, at half the cost, if there is just one frame."""
-        match = self._match(frame)
-        if match and match[1] and match.end() == len(frame):
-            try:
-                text = orjson.loads(match[1])
-            except ValueError:
-                return None
-            delta = Delta(self._part, text, self._path)
-            return Frame(frame, (delta,), False, (text,), self._payload)
-        return None
+    def text_of(self, data: bytes) -> str | None:
+        """None unless `data` is just one frame of this shape."""
+        match = self._match(data)
+        if not (match and match[1] and match.end() == len(data)):
+            return None
+        try:
+            text: str = orjson.loads(match[1])
+        except ValueError:
+            return None
+        return text
 
     def read(self, frames: bytes) -> Frame | None:
         """The frames of this shape with which `frames` begins, as one."""
@@ -100,7 +99,8 @@ class Shape:
             pieces = orjson.loads(b"[%b]" % b",".join(texts))
         except ValueError:
             return None
-        if not pieces:
-            return None
-        delta = Delta(self._part, "".join(pieces), self._path)
-        return Frame(frames, (delta,), False, pieces, self._payload)
+        return self.run(frames, pieces) if pieces else None
+
+    def run(self, frames: bytes, pieces: list[str]) -> Frame:
+        delta = Delta(self.part, "".join(pieces), self._path)
+        return Frame(frames, (delta,), False, pieces, self.payload)

@@ -30,22 +30,26 @@ class Reader(Progress, ABC):
         super().__init__()
         self._choices = choices
         self._buffer = sse.FrameBuffer()
-        self._shape: Shape | None = None
+        # Of the run under way.
+        self.shape: Shape | None = None
         self._patience = _PATIENCE
         self._frames: list[Frame] = []
 
-    def feed(self, data: bytes) -> list[Frame]:
-        # A live model sends one frame a read, nearly always like the last.
-        if self._shape and self._buffer.is_clear and (run := self._shape.read_one(data)):
+    def feed_text(self, shape: Shape, data: bytes) -> str | None:
+        """Reads `data` if it is just one more frame of the reader's `shape`. If not, `feed` it."""
+        if self._buffer.is_clear and (text := shape.text_of(data)):
             self._patience = _PATIENCE
-            self.characters += len(run.pieces[0])
-            return [run]
+            self.characters += len(text)
+            return text
+        return None
+
+    def feed(self, data: bytes) -> list[Frame]:
         frames = self._frames = []
         try:
             whole = self._buffer.feed(data)
             start = 0
             while start < len(whole) and not self.ended:
-                if self._shape and (run := self._shape.read(whole[start:])):
+                if self.shape and (run := self.shape.read(whole[start:])):
                     self._patience = _PATIENCE
                     self.characters += len(run.events[0].text)  # type: ignore[union-attr]
                     frames.append(run)
@@ -90,7 +94,7 @@ class Reader(Progress, ABC):
             frame.payload = sse.decode(data)
             frame.events = self._read(frame.payload, frame, name)
             if self.failure is not None:
-                self._shape = None
+                self.shape = None
                 return
             self._learn_from(frame, raw)
         elif raw.isspace():
@@ -98,14 +102,14 @@ class Reader(Progress, ABC):
         self._frames.append(frame)
 
     def _learn_from(self, frame: Frame, raw: bytes) -> None:
-        self._shape = None
+        self.shape = None
         for event in frame.events:
             if type(event) is Delta:
                 self.characters += len(event.text)
                 only_text = len(frame.events) == 1 and event.path and frame.raw is raw
                 if only_text and self._patience and self.stop is None and self._is_steady():
                     self._patience -= 1
-                    self._shape = Shape.of(frame, event)
+                    self.shape = Shape.of(frame, event)
 
     def _is_steady(self) -> bool:
         """Whether another frame like the last would add text and mean nothing more."""

@@ -7,6 +7,7 @@ from attrs import frozen
 
 from providers.errors import ApiError
 from providers.events import Close, Delta, Event, Finish, Frame, Json, Meters, Open, Part, Start
+from providers.runs import Shape
 from providers.vendors import ChatUsage
 
 
@@ -46,6 +47,10 @@ class Writer(ABC):
             else:
                 out.append(self._pass(frame))
         return b"".join(out)
+
+    def relay_text(self, shape: Shape, raw: bytes, text: str) -> bytes:
+        """One more frame of a run, which tells most writers nothing."""
+        return raw
 
     def relay_whole(self, frame: Frame) -> bytes:
         return frame.raw

@@ -12,6 +12,7 @@ from providers.dialects.responses import items
 from providers.dialects.writing import Manner, Writer
 from providers.errors import ApiError, Fault
 from providers.events import Delta, Finish, Frame, Json, Kind, Meters, Part, Stop, ToolForm
+from providers.runs import Shape
 from providers.vendors import ChatUsage
 
 _INCOMPLETE = {
@@ -79,7 +80,7 @@ class ResponsesWriter(Writer):
         self._sequence = -1
         self._last_relayed = b""
         # The data of the last frame of content, which a run shares, and that content's own pieces.
-        self._run: tuple[Json | None, list[str]] = None, []
+        self._run: tuple[Json, list[str]] = {}, []
         self._pieces: list[str] = []
 
     def heartbeat(self) -> bytes:
@@ -129,6 +130,14 @@ class ResponsesWriter(Writer):
             return sse.encode({**payload, "type": kind}, kind.encode()) + sse.DONE
         return frame.raw + sse.DONE
 
+    def relay_text(self, shape: Shape, raw: bytes, text: str) -> bytes:
+        payload, pieces = self._run
+        if shape.payload is not payload or "sequence_number" not in payload:
+            return self.relay([shape.run(raw, [text])])
+        self._last_relayed = raw
+        pieces.append(text)
+        return raw
+
     def relay_whole(self, frame: Frame) -> bytes:
         return orjson.dumps(frame.payload) if self._fit(frame.payload or {}) else frame.raw
 
@@ -151,9 +160,6 @@ class ResponsesWriter(Writer):
         payload = frame.payload or {}
         if "sequence_number" in payload:
             self._last_relayed = frame.raw
-        if payload is self._run[0] and frame.pieces:
-            self._run[1].append("".join(frame.pieces))
-            return frame.raw
         stem, _, step = payload.get("type", "").rpartition(".")
         if response := payload.get("response"):
             self._response = response
