@@ -59,7 +59,7 @@ Idle = dict[Line, None]
 
 
 class Pool:
-    """Has no limit. Taking and returning a line costs a tenth of what the connector's pool does."""
+    """Has no limit, so it needs none of the bookkeeping that slows the connector's own pool."""
 
     def __init__(self, connect_seconds: float) -> None:
         self._loop = asyncio.get_running_loop()

@@ -145,4 +145,4 @@ def _log_request(record: Record) -> None:
         "first_token_ms": first_token and _milliseconds(first_token),
         "event": "request",
     }
-    _lines.info(_line("info", event))  # structlog would copy the fields four times
+    _lines.info(_line("info", event))  # past structlog, which would copy the fields

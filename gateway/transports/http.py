@@ -1,6 +1,6 @@
 """Delivers an exchange over HTTP, as server-sent events or as one JSON body.
 
-It writes to the socket itself: aiohttp's response objects cost a tenth of a small request.
+It writes to the socket itself, which costs less than building aiohttp's response objects.
 """
 
 from aiohttp import web
