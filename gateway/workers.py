@@ -30,6 +30,11 @@ _RESTART_SECONDS = 0.5
 _GC_THRESHOLD = 20_000
 
 
+def defer_signals() -> None:
+    """Until a `Service` has started and called its `on_ready`."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
+
+
 @define
 class Service:
     config: Config
@@ -87,7 +92,7 @@ class _Supervisor:
 
     def run(self, count: int) -> None:
         signal.signal(signal.SIGCHLD, lambda *_: None)  # some systems discard it otherwise
-        signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
+        defer_signals()
         try:
             starting = [self._start() for _ in range(count)]
             if not all(map(_became_ready, starting)):

@@ -1,0 +1,74 @@
+"""What the first start prints."""
+
+import asyncio
+import re
+import shlex
+import signal
+import sys
+from contextlib import asynccontextmanager
+
+import aiohttp
+import pytest
+
+from tests.harness_client import PATIENCE
+
+# The worst moment for a signal: the key is stored, and nobody has seen it.
+SIGNAL_ONCE_STORED = """
+import os
+from policies.ledger.accounts import Accounts
+
+async def first_start(*arguments, real=Accounts.first_start):
+    secret = await real(*arguments)
+    os.kill(os.getpid(), {number})
+    return secret
+
+Accounts.first_start = first_start
+"""
+
+
+@asynccontextmanager
+async def serving(folder, *arguments, prelude=""):
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-c", f"{prelude}\nfrom gateway.cli import main; main()"),
+        *("serve", "--port", "0", *arguments),
+        cwd=folder,
+        env={"HOME": str(folder)},
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.DEVNULL,
+    )
+    try:
+        async with asyncio.timeout(PATIENCE):
+            yield process
+    finally:
+        if process.returncode is None:
+            process.terminate()
+        await process.communicate()
+
+
+async def banner(process):
+    return (await process.stdout.readuntil(b'"input"') + await process.stdout.readline()).decode()
+
+
+async def test_the_first_start_shows_a_working_key_and_the_next_does_not(tmp_path):
+    async with serving(tmp_path) as process:
+        first = await banner(process)
+        examples = [shlex.split(line) for line in re.findall("^curl .*", first, re.MULTILINE)]
+        assert len(examples) == 3
+        for _, _, url, *options, _, body in examples:
+            headers = dict(header.split(": ") for header in options[1::2])
+            async with aiohttp.request("POST", url, headers=headers, data=body) as reply:
+                assert (reply.status, "haiku" in await reply.text()) == (200, True)
+    async with serving(tmp_path) as process:
+        second = await banner(process)
+    for label in ("Admin token: ", "shown once: "):
+        assert re.search(rf"{label}(\S+)", first)[1] not in second
+    assert "guard key create" in second
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+async def test_a_stop_during_the_first_start_does_not_lose_the_key(tmp_path, number, workers):
+    prelude = SIGNAL_ONCE_STORED.format(number=number.value)
+    async with serving(tmp_path, "--workers", workers, prelude=prelude) as process:
+        printed, _ = await process.communicate()
+    assert (process.returncode, b"shown once: gd-" in printed) == (0, True)
