@@ -1,11 +1,12 @@
 """A stream is valid from first byte to last, and a failure never looks like success."""
 
+import json
 import re
 
 import pytest
 
 from tests.grammar import DONE, split_frames
-from tests.harness import SECRET, cost, each_api, each_delivery, model, provider
+from tests.harness import SECRET, cost, each_api, each_delivery, model, provider, request_body
 from tests.upstream import (
     Drop,
     End,
@@ -144,6 +145,21 @@ async def test_an_upstream_cut_at_any_frame_is_an_error(start, upstream, api, cu
             assert record["usage"] is None or record["usage"]["output"] == 5
             assert reply.stop == "error" or reply.tools[0].input == {"a": 1}
     assert (await guard.at_rest())["held"] == "0"
+
+
+@pytest.mark.parametrize("number", ["7", None, 7.5])
+@pytest.mark.parametrize("config", ["none", "default"])
+async def test_a_failure_is_told_after_an_odd_sequence_number(start, upstream, number, config):
+    guard = await start(guardrails=config)
+    frames = render("responses", Text("One, ", "two, ", "three."))
+    *before, last = frames[: next(n for n, sent in enumerate(frames) if b"three." in sent)]
+    odd = re.sub(rb'(?<="sequence_number":) ?\d+', json.dumps(number).encode(), last)
+    assert odd != last
+    upstream.reply(Wire(*before, odd, End()))
+    body = request_body("responses", stream=True)
+    headers = {"x-api-key": guard.key}
+    async with guard.session.post(f"{guard.url}/v1/responses", json=body, headers=headers) as reply:
+        assert b"event: response.failed" in await reply.read()
 
 
 @each_api

@@ -132,7 +132,7 @@ class ResponsesWriter(Writer):
 
     def relay_text(self, shape: Shape, raw: bytes, text: str) -> bytes:
         payload, pieces = self._run
-        if shape.payload is not payload or "sequence_number" not in payload:
+        if shape.payload is not payload or type(payload.get("sequence_number")) is not int:
             return self.relay([shape.run(raw, [text])])
         self._last_relayed = raw
         pieces.append(text)
@@ -158,7 +158,7 @@ class ResponsesWriter(Writer):
 
     def _pass(self, frame: Frame) -> bytes:
         payload = frame.payload or {}
-        if "sequence_number" in payload:
+        if type(payload.get("sequence_number")) is int:
             self._last_relayed = frame.raw
         stem, _, step = payload.get("type", "").rpartition(".")
         if response := payload.get("response"):
