@@ -44,7 +44,7 @@ class HttpSink:
         # An HTTP/1.0 reply ends when its connection does.
         self._chunked = request.version >= (1, 1)
         self.headers = headers
-        self.started = self._in_chunks = False
+        self.started = False
         # For the handler to return.
         self.response = _KEPT_ALIVE if self._chunked and request.keep_alive else _CLOSED
 
@@ -54,9 +54,9 @@ class HttpSink:
 
     def send_now(self, frames: bytes) -> bool:
         transport = self._transport
-        if not self._in_chunks or transport.is_closing() or transport.get_write_buffer_size():
+        if transport.is_closing() or transport.get_write_buffer_size():
             return False
-        transport.write(_CHUNK % (len(frames), frames))
+        transport.write(self._framed(frames))
         return True
 
     async def end(self, data: bytes) -> None:
@@ -95,5 +95,5 @@ class HttpSink:
         if self.response is _CLOSED:
             self.headers["Connection"] = "close"
         lines = header_lines(self.headers.items())
-        self.started, self._in_chunks = True, self._chunked
+        self.started = True
         return b"HTTP/1.1 200 OK\r\n%b%b\r\n" % (lines, framing)
