@@ -157,8 +157,7 @@ async def test_a_failure_is_told_after_an_odd_sequence_number(start, upstream, n
     assert odd != last
     upstream.reply(Wire(*before, odd, End()))
     body = request_body("responses", stream=True)
-    headers = {"x-api-key": guard.key}
-    async with guard.session.post(f"{guard.url}/v1/responses", json=body, headers=headers) as reply:
+    async with guard.http("POST", "/v1/responses", json=body) as reply:
         assert b"event: response.failed" in await reply.read()
 
 
