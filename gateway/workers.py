@@ -30,9 +30,12 @@ _RESTART_SECONDS = 0.5
 _GC_THRESHOLD = 20_000
 
 
-def defer_signals() -> None:
-    """Until a `Service` has started and called its `on_ready`."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
+def defer_stop() -> None:
+    """Keeps a stop signal pending until a `Service` has started."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    for number in _STOP_SIGNALS:
+        # Threads that already run do not share the mask, so they pass it on to this one.
+        signal.signal(number, lambda caught, _: signal.raise_signal(caught))
 
 
 @define
@@ -92,7 +95,7 @@ class _Supervisor:
 
     def run(self, count: int) -> None:
         signal.signal(signal.SIGCHLD, lambda *_: None)  # some systems discard it otherwise
-        defer_signals()
+        signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
         try:
             starting = [self._start() for _ in range(count)]
             if not all(map(_became_ready, starting)):

@@ -39,7 +39,7 @@ def serve(config: Config, host: str, port: int, workers: int, open_access: bool)
     compiling.start()
     from gateway.server import listen, url_of
     from gateway.telemetry import log
-    from gateway.workers import Service, defer_signals
+    from gateway.workers import Service
 
     if open_access and not _is_loopback(host):
         raise click.UsageError("--open accepts any key, so it listens only on loopback.")
@@ -52,10 +52,7 @@ def serve(config: Config, host: str, port: int, workers: int, open_access: bool)
         raise click.ClickException(f"Cannot listen on {host}:{port}: {cause}.") from None
     url = url_of(listener)
     compiling.join()
-    may_make_key = _is_loopback(host) and not open_access and config.database.startswith("sqlite:")
-    if may_make_key:
-        defer_signals()  # the key is shown only once, in the banner
-    welcome = asyncio.run(_welcome(config, url, may_make_key, open_access))
+    welcome = asyncio.run(_welcome(config, url, _is_loopback(host), open_access))
     for warning in config.warnings:
         log.warning("configuration", problem=warning)
     banner = "\n".join([f"Guard is listening on {url}", *welcome])
@@ -72,15 +69,17 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-async def _welcome(config: Config, url: str, may_make_key: bool, open_access: bool) -> list[str]:
+async def _welcome(config: Config, url: str, local: bool, open_access: bool) -> list[str]:
     """Readies the store. A new one on the operator's own machine gets a funded tenant and key."""
     from gateway.admin_token import ADMIN_TOKEN_VARIABLE, admin_token
+    from gateway.workers import defer_stop
 
     ledger = await Ledger.open(config.database, config.spool_dir)
     try:
         new_store = not (await ledger.accounts.tenants(1)).items
         secret = None
-        if new_store and may_make_key:
+        if new_store and local and not open_access and config.database.startswith("sqlite:"):
+            defer_stop()  # the key is shown only once, in the banner
             secret = await ledger.accounts.first_start(FIRST_TENANT, parse_usd(FIRST_CREDIT))
         token = await admin_token(config, ledger)
     finally:

@@ -4,8 +4,9 @@ import asyncio
 import re
 import shlex
 import signal
+import sqlite3
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 import aiohttp
 import pytest
@@ -23,6 +24,16 @@ async def first_start(*arguments, real=Accounts.first_start):
     return secret
 
 Accounts.first_start = first_start
+"""
+SIGNAL_ONCE_OPENING = """
+import os, signal
+from policies.ledger.sqlite import store
+
+def prepare(path, real=store.prepare):
+    os.kill(os.getpid(), signal.SIGTERM)
+    return real(path)
+
+store.prepare = prepare
 """
 
 
@@ -72,3 +83,12 @@ async def test_a_stop_during_the_first_start_does_not_lose_the_key(tmp_path, num
     async with serving(tmp_path, "--workers", workers, prelude=prelude) as process:
         printed, _ = await process.communicate()
     assert (process.returncode, b"shown once: gd-" in printed) == (0, True)
+
+
+async def test_a_start_that_waits_for_a_locked_store_can_be_stopped(tmp_path):
+    (tmp_path / "guard.toml").write_text('server.database = "sqlite:///locked.db"')
+    with closing(sqlite3.connect(tmp_path / "locked.db", isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        options = "--config", "guard.toml"
+        async with serving(tmp_path, *options, prelude=SIGNAL_ONCE_OPENING) as process:
+            assert await process.wait() == -signal.SIGTERM

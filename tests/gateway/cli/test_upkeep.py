@@ -41,7 +41,7 @@ async def test_a_config_file_that_was_not_named_is_pointed_out(run, tmp_path, mo
 
 async def test_the_hint_for_a_key_names_the_servers_config_file(guard):
     config = load_config(guard.config_path, ENVIRON)
-    lines = await _welcome(config, guard.url, may_make_key=True, open_access=False)
+    lines = await _welcome(config, guard.url, local=True, open_access=False)
     assert any(f"--tenant NAME --config {guard.config_path})" in line for line in lines)
 
 
